@@ -1,0 +1,77 @@
+"""Box constraints."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from finitesum.arrays import Array, check_shape, quiet, real_array
+
+Limit = float | Array
+
+
+def checked_bounds(name: str, value: Any) -> tuple[Limit, Limit]:
+    """Return ``(lower, upper)``, each a float or a read-only float64 array."""
+    if hasattr(value, "lb") and hasattr(value, "ub"):  # scipy.optimize.Bounds, without importing it
+        value = value.lb, value.ub
+    demand = f"{name} must be a tuple (lower, upper) of numbers or arrays, or a SciPy Bounds"
+    if isinstance(value, list) and any(isinstance(side, tuple) for side in value):
+        # For two coordinates this would pass as (lower, upper), with another meaning.
+        raise ValueError(f"{demand}; got a list of pairs. Write tuple(zip(*pairs)).")
+    try:
+        low, high = value
+    except (TypeError, ValueError):
+        raise ValueError(f"{demand}; got {value!r:.60}") from None
+    lower, upper = _limit(low, -np.inf, demand), _limit(high, np.inf, demand)
+    if np.isnan(lower).any() or np.isnan(upper).any():
+        raise ValueError(f"{name} must not hold NaN; use infinity for an open side")
+    if np.ndim(lower) and np.ndim(upper) and np.size(lower) != np.size(upper):
+        raise ValueError(f"{name} have unequal shapes, {np.shape(lower)} and {np.shape(upper)}")
+    if (np.ravel(lower) > np.ravel(upper)).any():
+        raise ValueError(f"{name} are crossed: lower must not exceed upper")
+    return lower, upper
+
+
+def _limit(side: object, open_end: float, demand: str) -> Limit:
+    array = real_array(open_end if side is None else side, demand)
+    if array.size == 1:
+        return float(array.item())
+    if array.flags.writeable or not array.flags.owndata or array.dtype != np.float64:
+        array = array.astype(np.float64)
+        array.flags.writeable = False  # so that copies of the options can share it
+    return array
+
+
+class Box(NamedTuple):
+    """Bounds in x's dtype, each either 0-d or of x's shape."""
+
+    lower: Array
+    upper: Array
+
+    @classmethod
+    def around(cls, x: Array, bounds: object) -> "Box":
+        """Fit a user's bounds to x."""
+        lower, upper = checked_bounds("bounds", bounds)
+        box = cls(quiet().run(_inward, lower, x, 1), quiet().run(_inward, upper, x, -1))
+        if np.any((box.lower > box.upper) | (box.lower == np.inf) | (box.upper == -np.inf)):
+            raise ValueError(f"bounds leave no finite {x.dtype} value between lower and upper")
+        return box
+
+    def clip(self, x: Array) -> None:
+        """Move x into the box, in place."""
+        np.maximum(x, self.lower, out=x)
+        np.minimum(x, self.upper, out=x)
+
+    def projected(self, g: Array, x: Array) -> Array:
+        """Return the part of the gradient that the box lets x follow."""
+        return np.asarray(np.minimum(np.maximum(g, x - self.upper), x - self.lower))
+
+
+def _inward(limit: Limit, x: Array, sign: int) -> Array:
+    """Round a limit to x's dtype towards the inside, so that the limit as written holds."""
+    exact = np.asarray(limit)
+    if exact.ndim:
+        check_shape(exact.shape, x.shape, "an array in bounds")
+        exact = exact.reshape(x.shape)
+    nearest = exact.astype(x.dtype)
+    outside = nearest < exact if sign > 0 else nearest > exact
+    return np.where(outside, np.nextafter(nearest, x.dtype.type(sign * np.inf)), nearest)
