@@ -1,0 +1,80 @@
+"""Some rows of a data matrix, and the two products that a linear model takes with them.
+
+``times(x)`` is ``A @ x`` and ``combined(w)`` is ``w @ A``. Both also take a stack of vectors.
+"""
+
+from typing import Any, Protocol
+
+import numpy as np
+
+from finitesum.arrays import Array
+
+
+class Rows(Protocol):
+    """Rows in any storage."""
+
+    def times(self, x: Array) -> Any:
+        """Return one score per row, as a new array."""
+
+    def combined(self, weights: Array) -> Any:
+        """Return the weighted sum of the rows, as a new array."""
+
+
+class DenseRows:
+    """Rows in a NumPy array."""
+
+    __slots__ = ("_array",)
+
+    def __init__(self, array: Array) -> None:
+        self._array = array
+
+    def times(self, x: Array) -> Any:
+        return x @ self._array.T
+
+    def combined(self, weights: Array) -> Any:
+        return weights @ self._array
+
+
+class CompressedRows:
+    """Rows in a SciPy CSR array: fast per non-zero, but slow to set up."""
+
+    def __init__(self, csr: Any) -> None:
+        self._csr, self._transposed = csr, csr.T
+
+    def times(self, x: Array) -> Any:
+        return np.ascontiguousarray((self._csr @ x.T).T)
+
+    def combined(self, weights: Array) -> Any:
+        return np.ascontiguousarray((self._transposed @ weights.T).T)
+
+
+class ListedRows:
+    """Rows as their non-zeros, one row after another: quick to set up. One vector at a time."""
+
+    __slots__ = ("_lengths", "_offsets", "_values", "_width", "columns")
+
+    def __init__(
+        self, offsets: Array, lengths: Array, columns: Array, values: Array, width: int
+    ) -> None:
+        self._offsets, self._lengths, self._width = offsets, lengths, width
+        self.columns, self._values = columns, values
+
+    def times(self, x: Array) -> Any:
+        return self.times_gathered(x[self.columns])
+
+    def times_gathered(self, entries: Array) -> Any:
+        """Return `times`, given ``x[columns]``."""
+        terms, lengths = self._values * entries, self._lengths
+        if np.count_nonzero(lengths) == len(lengths):
+            return np.add.reduceat(terms, self._offsets)
+        sums, filled = np.zeros(len(lengths), terms.dtype), lengths.nonzero()
+        sums[filled] = np.add.reduceat(terms, self._offsets[filled])  # it has no empty sum
+        return sums
+
+    def weighted(self, weights: Array) -> Any:
+        """Return the non-zeros, each times its row's weight."""
+        return self._values * weights.repeat(self._lengths)
+
+    def combined(self, weights: Array) -> Any:
+        terms = self.weighted(weights)
+        return np.bincount(self.columns, terms, self._width).astype(terms.dtype, copy=False)

@@ -1,0 +1,39 @@
+"""The one loop, for single runs and for stacks of them."""
+
+import itertools
+import math
+import time
+from collections.abc import Iterator
+from typing import Protocol
+
+from finitesum.arrays import Array, quiet
+from finitesum.running.objective import BatchGradient
+from finitesum.stepping.stepper import Stepper
+
+
+class Course(Protocol):
+    """What the loop needs of a run."""
+
+    stepper: Stepper
+    batches: Iterator[Array]
+    gradient: BatchGradient
+
+    def judge(self) -> bool:
+        """Evaluate, log, stop or save, as this step calls for. Say whether to go on."""
+
+    def next_pause(self) -> tuple[int, float]:
+        """Return the step, and the clock reading, at which to be judged again."""
+
+
+def drive(course: Course) -> None:
+    """Advance from one point of interest to the next until the course ends."""
+    while course.judge():
+        until, deadline = course.next_pause()
+        stepper, gradient, silently = course.stepper, course.gradient, quiet().run
+        x, step, timed = stepper.x, stepper.step, deadline < math.inf
+        for idx in itertools.islice(course.batches, until - stepper.k):
+            # A copy of x would cost a sparse step more than all the rest.
+            lent = stepper.read_only_x.view() if stepper.has_seen_sparse else x.copy()
+            silently(step, gradient(lent, idx))
+            if timed and time.perf_counter() >= deadline:
+                break

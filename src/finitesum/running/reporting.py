@@ -1,0 +1,88 @@
+"""What a run shows while it goes: nothing, a table or a bar."""
+
+import math
+import time
+
+from finitesum.extras import require
+from finitesum.running.state import Outcome, RunState
+
+
+class Reporter:
+    """The silent reporter, and the calls that every reporter gets."""
+
+    #: The clock reading at which the run should pause to call `tick`.
+    due = math.inf
+
+    def logged(self, state: RunState) -> None:
+        """Note a new row of the log."""
+
+    def tick(self, k: int) -> None:
+        """Note that `due` has passed, at step k."""
+
+    def close(self, state: RunState, outcome: Outcome) -> None:
+        """Note the end, however it came."""
+
+
+class Table(Reporter):
+    """Rows of the log on stdout, at least `gap` seconds apart but for the last."""
+
+    def __init__(self, gap: float) -> None:
+        self._gap = gap
+        self._shown_at = -math.inf
+        self._owes_last_row = False
+
+    def logged(self, state: RunState) -> None:
+        self._owes_last_row = True
+        if state.seconds - self._shown_at >= self._gap:
+            self._show(state)
+
+    def close(self, state: RunState, outcome: Outcome) -> None:
+        if self._owes_last_row:
+            self._show(state)
+        if math.isfinite(outcome.point.f):
+            print(f"{state.options.title}: {outcome.message} f = {outcome.point.f:.8e}", flush=True)
+
+    def _show(self, state: RunState) -> None:
+        if self._shown_at == -math.inf:
+            print(f"{'step':>10} {'epoch':>10} {'f':>16} {'gradient norm':>14} {'seconds':>9}")
+        f, norm, epoch, seconds = state.log[:, -1]
+        print(f"{state.last.k:10d} {epoch:10.2f} {f:16.8e} {norm:14.3e} {seconds:9.2f}", flush=True)
+        self._shown_at, self._owes_last_row = state.seconds, False
+
+
+class Bar(Reporter):
+    """A tqdm bar over steps."""
+
+    def __init__(self, start: RunState, end: int) -> None:
+        self._bar = require("tqdm.auto", "progress").tqdm(
+            total=end,
+            initial=start.snapshot.k,
+            desc=start.options.title,
+            unit="step",
+            mininterval=0,  # `due` sets the pace
+            miniters=1,
+        )
+        self._f = start.last.f
+        self.due = 0.0
+
+    def logged(self, state: RunState) -> None:
+        self._f = state.last.f
+
+    def tick(self, k: int) -> None:
+        self._bar.set_postfix_str(f"f={self._f:.6g}", refresh=False)
+        self._bar.update(k - self._bar.n)
+        self.due = time.perf_counter() + 0.1
+
+    def close(self, state: RunState, outcome: Outcome) -> None:
+        self._f = outcome.point.f
+        self.tick(max(outcome.nit, self._bar.n))
+        self._bar.close()
+
+
+def reporter_for(start: RunState, end: int, tables: bool) -> Reporter:
+    """Choose by the options. With `tables` false, only a bar is shown."""
+    if start.options.progress:
+        return Bar(start, end)
+    if tables and start.options.verbose:
+        return Table(gap=1.0 if start.options.verbose == 1 else 0.0)
+    return Reporter()
