@@ -13,6 +13,7 @@ from finitesum.methods import (
     rmsprop,
     sgd,
 )
+from finitesum.plotting import plot
 from finitesum.problems.least_squares import LeastSquares
 from finitesum.problems.logistic import Logistic
 from finitesum.rules.adadelta_rule import AdaDelta
@@ -25,6 +26,7 @@ from finitesum.running.result import DivergenceError, Result
 from finitesum.running.state import Status
 from finitesum.stepping.sparse_gradient import SparseGradient
 from finitesum.stepping.stepper import Stepper
+from finitesum.sweeping.comparison import sweep
 
 __all__ = [
     "SGD",
@@ -49,6 +51,8 @@ __all__ = [
     "adagrad",
     "adam",
     "check_gradient",
+    "plot",
     "rmsprop",
     "sgd",
+    "sweep",
 ]
