@@ -24,6 +24,7 @@ from finitesum.rules.sgd_rule import SGD
 from finitesum.running.options import Options
 from finitesum.running.result import DivergenceError, Result
 from finitesum.running.state import Status
+from finitesum.scipy_adapter import scipy_method
 from finitesum.stepping.sparse_gradient import SparseGradient
 from finitesum.stepping.stepper import Stepper
 from finitesum.sweeping.comparison import sweep
@@ -53,6 +54,7 @@ __all__ = [
     "check_gradient",
     "plot",
     "rmsprop",
+    "scipy_method",
     "sgd",
     "sweep",
 ]
