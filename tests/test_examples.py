@@ -1,0 +1,149 @@
+import bz2
+import gzip
+import importlib.util
+import lzma
+import os
+import re
+import sys
+
+import pytest
+
+from support import ROOT, data, output_of, python
+
+EXAMPLES = ROOT / "examples"
+MAIN = EXAMPLES / "logistic_regression.py"
+WITHOUT_BACKEND = {name: value for name, value in os.environ.items() if name != "MPLBACKEND"}
+
+
+def libsvm(labels=("-1", "+1"), **shape):
+    return "".join(
+        " ".join([labels[int(label > 0)], *(f"{j + 1}:{row[j]:.3f}" for j in row.nonzero()[0])])
+        + "\n"
+        for row, label in zip(*data(**shape), strict=True)
+    ).encode()
+
+
+CLEAN = libsvm()
+
+
+def table(printed):
+    """Return f, f - f*, the gradient norm and the accuracy of each method."""
+    rows = re.findall(r"^(\w.{15}) +\S+ +(\S+) +(\S+) +(\S+) +(\S+)%", printed, re.MULTILINE)
+    return {name.strip(): tuple(map(float, numbers)) for name, *numbers in rows}
+
+
+@pytest.fixture
+def example(tmp_path, monkeypatch, capsys):
+    """Run the example in this process, which spares each case the imports."""
+    pytest.importorskip("sklearn")
+    pytest.importorskip("matplotlib")
+    spec = importlib.util.spec_from_file_location("example", MAIN)
+    spec.loader.exec_module(module := importlib.util.module_from_spec(spec))
+    monkeypatch.chdir(tmp_path)
+
+    def run(name, content):
+        if content is not None:
+            (tmp_path / name).write_bytes(content)
+        monkeypatch.setattr(sys, "argv", ["example", name, "--epochs", "2"])
+        module.main()
+        return capsys.readouterr().out
+
+    return run
+
+
+@pytest.mark.usefixtures("example")
+def test_the_main_job_as_a_process(tmp_path):
+    printed = output_of("-W", "error", MAIN, cwd=tmp_path)
+    assert "f* = 0.0383361313" in printed
+    assert list(table(printed)) == [
+        "AdaDelta",
+        "SGD",
+        "AdaGrad",
+        "RMSProp",
+        "Adam",
+        "AdaDelta + SVRG",
+    ]
+    assert all(0 < gap < 0.05 and accuracy > 97 for _, gap, _, accuracy in table(printed).values())
+    assert (tmp_path / "convergence.png").read_bytes().startswith(b"\x89PNG")
+
+    failed = python(MAIN, "absent.txt", cwd=tmp_path)
+    assert (failed.returncode, failed.stderr) == (1, "absent.txt: No such file or directory\n")
+    assert "--batch-size" in output_of(MAIN, "--help")
+
+
+def test_files_as_people_save_them(example):
+    expected = table(example("clean", CLEAN))
+    assert len(expected) == 6
+    for name, content in {
+        "a.gz": gzip.compress(CLEAN),
+        "a.bz2": bz2.compress(CLEAN),
+        "a.XZ": lzma.compress(b"\xef\xbb\xbf" + CLEAN),
+        "windows": b"\xef\xbb\xbf" + CLEAN.replace(b"\n", b"\r\n"),
+        "old mac": CLEAN.replace(b"\n", b"\r"),
+        "blank lines": b"\n" + CLEAN.replace(b"\n", b"\n \n"),
+        "tabs": CLEAN.replace(b" ", b"\t").replace(b"\n", b"  \n"),
+        "comments": b"# caf\xe9\n" + CLEAN.replace(b"\n", b" # note\n"),
+        "no last $\\newline$": CLEAN.rstrip(),
+        "labels": libsvm(("2", "4")),
+    }.items():
+        assert table(example(name, content)) == expected, name
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "cause"),
+    [
+        (".", None, "directory"),
+        ("empty", b"\n", "empty"),
+        ("labels", b"1\n-1\n", "no features"),
+        ("csv", b"label,a,b\n1,2,3\n", "LIBSVM format"),
+        ("unsorted", b"1 2:1 1:1\n", "sorted"),
+        ("huge", b"1 99999999999999999999:1\n", "LIBSVM format"),
+        ("utf16", CLEAN.decode().encode("utf-16"), "LIBSVM format"),
+        ("one", b"1 1:1\n1 1:2\n", "two classes; found 1"),
+        ("three", CLEAN + b"7 1:1\n", "two classes; found 3"),
+        ("nan", CLEAN + b"1 1:nan\n", "NaN"),
+        ("cut.gz", gzip.compress(CLEAN)[:-20], "ended"),
+        ("plain.xz", CLEAN, "format"),
+        ("plain.bz2", CLEAN, "Invalid"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_bad_file_gets_one_line(example, name, content, cause):
+    with pytest.raises(SystemExit, match=rf"\A{name}: [^\n]*{cause}[^\n]*\Z"):
+        example(name, content)
+
+
+def test_the_sparse_path_is_taken_on_wide_files_only(example):
+    wide = example("wide", libsvm(N=600, n=5000, density=0.001))
+    assert "Sparse gradients for AdaDelta, AdaGrad, RMSProp\n" in wide
+    assert "Sparse" not in example("narrow", CLEAN)
+
+
+def last_percentage(script):
+    return float(re.findall(r"([\d.]+)%", output_of("-W", "error", EXAMPLES / script))[-1])
+
+
+def test_own_problem():
+    assert last_percentage("own_problem.py") > 90
+
+
+def test_neural_network():
+    pytest.importorskip("sklearn")
+    assert last_percentage("neural_network.py") >= 95
+
+
+def test_the_tutorial_runs_on_a_real_kernel(tmp_path):
+    for extra in "nbclient", "ipykernel", "ipywidgets", "sklearn", "matplotlib", "tqdm":
+        if not importlib.util.find_spec(extra):
+            pytest.skip(f"needs {extra}")
+    script = """
+import sys, nbclient, nbformat
+notebook = nbclient.execute(nbformat.read(sys.argv[1], 4), kernel_name="python3")
+for cell in notebook.cells:
+    for output in cell.get("outputs", []):
+        print(output.get("name"), *output.get("data", []))
+"""
+    child = python("-c", script, EXAMPLES / "tutorial.ipynb", cwd=tmp_path, env=WITHOUT_BACKEND)
+    assert child.returncode == 0, child.stderr
+    assert all(kind in child.stdout for kind in ("text/html", "image/png", "widget"))
+    assert "stderr" not in child.stdout
