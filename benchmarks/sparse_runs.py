@@ -1,0 +1,70 @@
+"""AdaDelta on news20 with sparse gradients, as it is and spread over more columns."""
+
+import math
+import time
+
+import numpy as np
+import scipy.sparse
+
+import direct
+import finitesum as fs
+import with_torch
+from harness import (
+    data_folder,
+    duration,
+    finish,
+    header,
+    judged,
+    load,
+    our_batches,
+    race,
+    row,
+    solve,
+)
+
+
+def spread(A, columns):
+    """Move each column to a random place among more."""
+    places = np.sort(np.random.default_rng(0).choice(columns, A.shape[1], replace=False))
+    indices = places[A.indices].astype(A.indices.dtype)
+    return scipy.sparse.csr_array((A.data, indices, A.indptr), (A.shape[0], columns))
+
+
+def compare(A, b, epochs, target):
+    p, plain, steps = fs.Logistic(A, b), direct.Logistic(A, b), math.ceil(epochs * len(b) / 10)
+    batches = our_batches(len(b), steps)
+    found = {}
+    jobs = {
+        "ours": lambda: solve("adadelta", p, p.sparse_pgfun, maxit=steps).fun,
+        "NumPy": lambda: direct.run("adadelta", plain, steps, batches=batches)[1][-1],
+        "PyTorch": lambda: with_torch.run_on_csr(A, b, batches),
+    }
+    times = race({n: lambda n=n: found.update({n: jobs[n]()}) for n in jobs}, rounds=3, rest=0.15)
+    # sparse_pgfun shares the penalty out differently, so the paths differ a little.
+    np.testing.assert_allclose([found["NumPy"], found["PyTorch"]], found["ours"], rtol=0.01)
+    gains = (judged(n, times[n] / times["ours"], at_least=target) for n in ("NumPy", "PyTorch"))
+    row(f"{A.shape[1]:,}", epochs, duration(times["ours"] / steps), *gains)
+
+
+def step_between_logs(A, b, steps=5000):
+    """Return the seconds per step from pgfun's own clock, which leaves the logged points out."""
+    p, clock = fs.Logistic(A, b), []
+
+    def pgfun(x, idx):
+        clock.append(time.perf_counter())
+        return p.sparse_pgfun(x, idx)
+
+    solve("adadelta", p, pgfun, maxit=steps, log_every=1000)
+    return (clock[-1] - clock[1]) / (steps - 2)
+
+
+if __name__ == "__main__":
+    A, b = load(data_folder(__doc__), "news20.bz2")
+    header("Speed-up of a whole run", "columns", "epochs", "our step", "NumPy", "PyTorch")
+    compare(A, b, 3, 8)
+    compare(spread(A, 10**6), b, 1, 50)
+    header("A step between logged points", "1e5 columns", "1e7 columns", "ratio")
+    pairs = [[step_between_logs(spread(A, n), b) for n in (10**5, 10**7)] for _ in range(3)]
+    narrow, wide = np.median(pairs, axis=0)
+    row(duration(narrow), duration(wide), judged("1e7 columns", wide / narrow, at_most=3))
+    finish()

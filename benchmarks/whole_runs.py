@@ -1,0 +1,96 @@
+"""Logistic regression with batches of 10, per step with the log, against every peer."""
+
+import math
+
+import numpy as np
+
+import direct
+import finitesum as fs
+import with_optax
+import with_torch
+from harness import (
+    OPTIONS,
+    data_folder,
+    duration,
+    finish,
+    header,
+    judged,
+    load,
+    our_batches,
+    race,
+    row,
+    seconds,
+    solve,
+)
+
+EPOCHS = 5
+# For AdaDelta on a9a: the least speed-up over each peer.
+TARGETS = {"NumPy": 2, "NumPy, same pgfun": 1.4, "NumPy, CSR": 8, "PyTorch": 12, "optax": 3}
+
+
+def compare(name, method, csr, b):
+    A, N = csr.toarray(), len(b)
+    steps = math.ceil(EPOCHS * N / 10)
+    batches = our_batches(N, steps)
+    epochs = np.split(batches[: N // 10 * EPOCHS], EPOCHS)  # of one length, to compile once
+    ours, ours_csr = fs.Logistic(A, b), fs.Logistic(csr, b)
+    plain, plain_csr = direct.Logistic(A, b), direct.Logistic(csr, b)
+    jitted = with_optax.Logistic(method, A, b)
+    cold = seconds(lambda: jitted.run_by_scan(epochs)) / steps
+
+    # One epoch, since an oscillating run amplifies rounding.
+    f = solve(method, ours, maxit=N // 10).fun
+    same = [solve(method, p, maxit=N // 10).fun for p in (ours_csr, plain)]
+    same += [
+        p.fun(direct.run(method, p, N // 10, batches=batches)[0])[0] for p in (plain, plain_csr)
+    ]
+    np.testing.assert_allclose(same, f, rtol=1e-6)
+    optax_f = [jitted.run_by_steps(epochs)[1], jitted.run_by_scan(epochs)[1]]
+    np.testing.assert_allclose(optax_f, f, rtol=0.1 if method == "rmsprop" else 1e-6)
+    torch_f = plain.fun(with_torch.run_with_autograd(method, A, b, epochs[0])[0])[0]
+    np.testing.assert_allclose(torch_f, f, rtol=0.1 if method in ("rmsprop", "adam") else 1e-6)
+
+    times = race(
+        {
+            "ours": lambda: solve(method, ours, maxit=steps),
+            "ours, plain": lambda: solve(method, plain, maxit=steps),
+            "ours, CSR": lambda: solve(method, ours_csr, maxit=steps),
+            "NumPy": lambda: direct.run(method, plain, steps),
+            "NumPy, CSR": lambda: direct.run(method, plain_csr, steps),
+            "PyTorch": lambda: with_torch.run_with_autograd(method, A, b, batches),
+            "optax": lambda: jitted.run_by_steps(epochs),
+            "scan": lambda: jitted.run_by_scan(epochs),
+        },
+        rest=0.15,
+    )
+    gains = {peer: times[peer] / times["ours"] for peer in ("NumPy", "PyTorch", "optax")}
+    gains["NumPy, same pgfun"] = times["NumPy"] / times["ours, plain"]
+    gains["NumPy, CSR"] = times["NumPy, CSR"] / times["ours, CSR"]
+    targets = TARGETS if (name, method) == ("a9a", "adadelta") else {}
+    cells = [judged(peer, gains[peer], at_least=targets.get(peer)) for peer in TARGETS]
+    own = times["ours"] / steps
+    row(
+        name,
+        method,
+        duration(own),
+        *cells,
+        f"{cold / own:.2f}x",
+        f"{times['scan'] / times['ours']:.2f}x",
+    )
+
+
+if __name__ == "__main__":
+    folder = data_folder(__doc__)
+    header(
+        "Speed-up of a whole run",
+        "data",
+        "method",
+        "our step",
+        *TARGETS,
+        "scan, cold",
+        "scan, warm",
+    )
+    for name, methods in ("a9a", OPTIONS), ("w8a", ["adadelta"]), ("mushrooms", ["adadelta"]):
+        for method in methods:
+            compare(name, method, *load(folder, name))
+    finish()
