@@ -83,6 +83,15 @@ def test_narrow_types_neither_wrap_nor_vanish(method):
     assert_same_run(solve(integers, method, maxit=3), solve(floats, method, maxit=3))
 
 
+@pytest.mark.parametrize("reduced", [False, True])
+def test_a_gradient_is_converted_before_any_arithmetic(reduced):
+    wide = bowl(np.ones(50, "f4"), pgfun=lambda x, idx: x * np.linspace(0.1, 3, 50))
+    narrow = variant(wide, pgfun=lambda x, idx: wide.pgfun(x, idx).astype("f4"))
+    assert_same_run(
+        *(solve(p, "sgd", maxit=30, variance_reduction=reduced) for p in (wide, narrow))
+    )
+
+
 @pytest.mark.parametrize("shape", [(3,), (3, 1), (1, 3)])
 @pytest.mark.parametrize("returned", [(3,), (3, 1), (1, 3)])
 def test_vectors_stand_for_each_other(shape, returned):

@@ -145,10 +145,16 @@ SQUARE = np.arange(9.0).reshape(3, 3)
         {"fun": lambda x: (np.sum(x, -1), x[::-1])},
     ],
 )
-def test_a_mishandled_stack_is_an_error(changes):
-    p = variant(bowl(np.zeros(3), fun=lambda x: (np.sum(x * x, -1), x)), **changes)
+@pytest.mark.parametrize("start", [0, 1e-9])
+def test_a_mishandled_stack_is_an_error(changes, start):
+    p = variant(bowl(np.full(3, start), fun=lambda x: (np.sum(x * x, -1), x)), **changes)
     with pytest.raises(ValueError, match=f"vectorized=True, {next(iter(changes))} must"):
         swept(p, [options(rho=0.5), options(rho=0.6), options()], vectorized=True)
+
+
+def test_long_float32_sums_pass_the_probe():
+    p = fs.Logistic(*data(N=10**6, dtype="f4"))
+    assert swept(p, [options(maxit=1)], vectorized=True)[0].nit == 1
 
 
 def test_bad_options_are_refused_before_any_run(tmp_path):

@@ -20,10 +20,13 @@ def corrected(pgfun: BatchGradient, anchor: Anchor) -> BatchGradient:
     total = np.empty_like(full)
     silently = quiet().run
 
+    def include(operation: np.ufunc, so_far: Array, g: object) -> None:
+        operation(so_far, as_dense(g, a, "pgfun").astype(a.dtype, copy=False), total)
+
     def gradient(x: Array, idx: Array) -> Array:
         # Each part is used up before the next call, for pgfun may reuse its buffer.
-        silently(np.subtract, full, as_dense(pgfun(a.copy(), idx.copy()), a, "pgfun"), total)
-        silently(np.add, total, as_dense(pgfun(x, idx), a, "pgfun"), total)
+        silently(include, np.subtract, full, pgfun(a.copy(), idx.copy()))
+        silently(include, np.add, total, pgfun(x, idx))
         return total
 
     return gradient

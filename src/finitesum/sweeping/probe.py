@@ -23,7 +23,7 @@ def can_stack(objective: Objective, start: RunState) -> bool:
     taken = {*x0.shape, idx.size, objective.N}
     count = next(count for count in itertools.count(3) if count not in taken)
     shifts = np.random.default_rng(0).uniform(0.05, 0.3, (count, *x0.shape))
-    stack = (x0 + shifts * np.where(x0 == 0, 1, x0)).astype(x0.dtype)
+    stack = (x0 + shifts * np.copysign(np.maximum(abs(x0), 1), x0)).astype(x0.dtype)
 
     def batch_gradient(x: Array) -> Array:
         return as_dense(objective.pgfun(x.copy(), idx.copy()), x, "pgfun").copy()
@@ -59,6 +59,7 @@ def _blamed(name: str, stack: Array) -> Iterator[None]:
 
 def _compare(found: Array, expected: Array, x0: Array) -> None:
     size = np.abs(expected[np.isfinite(expected)]).max(initial=0)
-    tolerance = precision(x0, expected) ** 0.7 * size
+    # Tight enough to see a small penalty, yet loose enough for long sums taken in another order.
+    tolerance = max(1e-10, 1e4 * precision(x0, expected)) * size
     if not np.allclose(found, expected, rtol=0, atol=tolerance, equal_nan=True):
         raise ValueError("it differs from single calls. Does a sum, mean or norm lack axis=-1?")
