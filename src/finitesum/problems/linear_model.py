@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import scipy
+from numpy import ndarray
 from numpy.typing import ArrayLike
 
 from finitesum.arrays import Array, quiet, real_array
@@ -94,14 +95,15 @@ class LinearModel(ABC):
         ndarray
             The gradient, or one row per point.
         """
-        is_usual = type(x) is np.ndarray and x.shape == self._shape and x.dtype == self._dtype
-        if is_usual and 0 < len(idx) <= self._small_batch:
+        if type(x) is not ndarray or x.shape != self._shape or x.dtype != self._dtype:
+            x = self._as_points(x)
+        elif 0 < (size := len(idx)) <= self._small_batch:
             # Here the cost is the number of calls, so BLAS does the weighted sum of the rows, the
             # mean and the penalty in one.
             block: Any = self._matrix.table.take(idx, 0)
             slopes = self._slopes(quiet().run(block.dot, x), idx)
-            return self._gemv(1 / len(idx), block.T, slopes, 2 * self._mu, x)
-        return quiet().run(self._batch_gradient, x if is_usual else self._as_points(x), idx)
+            return self._gemv(1 / size, block.T, slopes, 2 * self._mu, x)
+        return quiet().run(self._batch_gradient, x, idx)
 
     def _batch_gradient(self, x: Array, idx: Array) -> Array:
         rows = self._matrix.batch(idx, x.ndim > 1)
@@ -158,7 +160,7 @@ class LinearModel(ABC):
         SparseGradient
             The mean gradient of the samples.
         """
-        if type(x) is not np.ndarray or x.shape != self._shape or x.dtype != self._dtype:
+        if type(x) is not ndarray or x.shape != self._shape or x.dtype != self._dtype:
             x = self._as_points(x).ravel()
             if x.shape != self._shape:
                 raise ValueError("sparse_pgfun takes one point at a time, not a stack")
@@ -167,12 +169,12 @@ class LinearModel(ABC):
     def _sparse_gradient(self, x: Array, idx: Array) -> SparseGradient:
         rows = self._matrix.listed(idx)
         columns = rows.columns
-        entries = x[columns]
+        entries = x.take(columns)
         scores = rows.times_gathered(entries)
         slopes = self._slopes(scores + x[-1] if self._intercept else scores, idx)
         values = rows.weighted(slopes)
         if self._mu:
-            entries *= self._penalty_shares[columns]
+            entries *= self._penalty_shares.take(columns)
             values += entries
         if self._intercept:
             columns, values = np.append(columns, self._columns), np.append(values, slopes.sum())

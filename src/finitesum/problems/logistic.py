@@ -42,6 +42,7 @@ class Logistic(LinearModel):
         self, A: Any, b: ArrayLike, mu: float | None = None, *, intercept: bool = False
     ) -> None:
         super().__init__(A, b, mu, intercept)
+        self._expit = scipy.special.expit  # loaded only now, which keeps the import quick
         # Rows that carry their label's sign save three of a small batch's seven NumPy calls.
         self._rows_are_signed = self._matrix.is_cheap_to_copy and not self._intercept
         if self._rows_are_signed:
@@ -75,10 +76,10 @@ class Logistic(LinearModel):
 
     def _slopes(self, scores: Array, samples: Samples) -> Array:
         if self._rows_are_signed:
-            scipy.special.expit(scores, scores)
+            self._expit(scores, scores)
         else:
             signs = self._targets[samples]
-            scipy.special.expit(scores * signs, scores)
+            self._expit(scores * signs, scores)
             scores *= signs
         return scores
 

@@ -159,7 +159,7 @@ class SparseMatrix:
         starts, lengths = self._row_extents
         lengths = lengths[idx]
         offsets = np.add.accumulate(lengths)
-        total = offsets[-1]
+        total = offsets.item(-1)
         offsets -= lengths
         # Counting up through the batch, each row is shifted to where it lies in the CSR arrays.
         places = (starts[idx] - offsets).repeat(lengths)

@@ -43,14 +43,14 @@ class LazySteps:
     def step(self, kernel: Kernel, k: int, indices: Array, values: Array) -> None:
         """Take the kernel's prepared step k on the coordinates in `indices`."""
         touched = self.touched
-        missed = touched[indices]
+        missed = touched.take(indices)
         np.subtract(k - 1.0, missed, missed)
         # Sum repeats without sorting, in cells that are about to be overwritten anyway. Each
         # repeat then computes, and writes back, the same result.
         try:
             touched[indices] = 0.0
             np.add.at(touched, indices, values.astype(np.float64, copy=False))
-            g = touched[indices].astype(values.dtype, copy=False)
+            g = touched.take(indices).astype(values.dtype, copy=False)
         finally:
             touched[indices] = float(k)
 

@@ -50,7 +50,9 @@ def nonzeros(g: Any, x: Array, source: str) -> tuple[Array, Array]:
         check_shape(g.shape, x.shape, what)
         entries = g.tocoo()
         g = SparseGradient(np.ravel_multi_index(entries.coords, g.shape), entries.data)
-    values = real_array(g.values, f"{what} must have real values").astype(x.dtype, copy=False)
+    values = g.values
+    if type(values) is not np.ndarray or values.dtype != x.dtype:
+        values = real_array(values, f"{what} must have real values").astype(x.dtype)
     by_rows = values.ndim > 1 and x.ndim > 1
     indices = _checked_indices(g.indices, len(x) if by_rows else x.size, what)
     row: Shape = x.shape[1:] if by_rows else ()
@@ -73,7 +75,7 @@ def _checked_indices(given: ArrayLike, count: int, what: str) -> Array:
         raise TypeError(f"{what} must have integer indices; got {indices.dtype}")
     positions = indices.astype(np.intp, copy=False)
     unsigned = positions.view(np.uintp)  # negatives turn huge, so one pass checks both ends
-    if indices.size and unsigned[worst := unsigned.argmax()] >= count:
+    if indices.size and unsigned.item(worst := unsigned.argmax()) >= count:
         raise ValueError(f"{what} has index {indices[worst]}, outside the range 0 to {count - 1}")
     return positions
 
