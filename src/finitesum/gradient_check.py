@@ -129,7 +129,7 @@ def _against_differences(
     best = (math.inf, claimed)
     for width in _WIDTHS:
         ahead, behind = f_along(width), f_along(-width)
-        if not np.isfinite([ahead, behind]).all():
+        if not (np.isfinite(ahead) & np.isfinite(behind)).all():
             continue
         slopes = (ahead - behind) / (2 * width)
         # At a minimum there is no slope to be relative to, only the batches' own slopes,

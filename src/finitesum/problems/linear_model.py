@@ -42,7 +42,7 @@ class LinearModel(ABC):
         self._shape = (self._columns + self._intercept,)
         self._targets = self._encode(targets.ravel(), self._dtype)
         if not self._matrix.is_finite():
-            raise ValueError("the features A must be finite, but it holds NaN or infinity")
+            raise ValueError("the features A must be finite, but some are NaN or infinity")
         self._twice_mu = np.array(2 * self._mu, self._dtype)
         takes_table = self._matrix.has_table and not self._intercept
         self._small_batch = _SMALL_BATCH_ENTRIES // self._columns if takes_table else 0

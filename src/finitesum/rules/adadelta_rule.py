@@ -62,7 +62,7 @@ class AdaDelta(AdaptiveRule):
         d += fresh
         return dx
 
-    def ceiling(self, limits: np.finfo[Any]) -> float:
+    def ceiling(self, limits: "np.finfo[Any]") -> float:
         # Beyond this d / m has under four digits left, and soon x would stand still.
         least_ratio = 1e4 * float(limits.smallest_subnormal)
         return min(self.slots()[1].rest / least_ratio, super().ceiling(limits))

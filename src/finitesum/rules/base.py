@@ -69,7 +69,7 @@ class Rule(Settings, ABC):
         """Return the step after which `coefficients` no longer depends on k."""
         return 0
 
-    def ceiling(self, limits: np.finfo[Any]) -> float:
+    def ceiling(self, limits: "np.finfo[Any]") -> float:
         """Return the largest state value with which the step can still be computed."""
         return float(limits.max)
 

@@ -24,11 +24,12 @@ def draw_seed(rng: Any) -> int:
 def _blocks(sampling: str, N: int, seed: int, position: int) -> Iterator[Array]:
     size = N * max(1, _BLOCK // N) if sampling == "shuffle" else _BLOCK
     first, skip = divmod(position, size)
+    block: Array
     for number in itertools.count(first):
         if sampling == "cyclic":
             block = (np.arange(size) + number * size % N) % N
         elif sampling == "shuffle":
-            epochs = np.tile(np.arange(N), (size // N, 1))
+            epochs: Array = np.tile(np.arange(N), (size // N, 1))
             block = np.random.default_rng([seed, number]).permuted(epochs, axis=1, out=epochs)
         else:
             block = np.random.default_rng([seed, number]).integers(N, size=size)

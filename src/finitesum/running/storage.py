@@ -39,9 +39,11 @@ def write(path: FilePath, state: RunState, outcome: Outcome) -> None:
     """Save a run, leaving any earlier file whole if that fails."""
     writer = _Writer()
     header = json.dumps(writer.header(state, outcome))
-    entries: dict[str, Any] = {_HEADER: np.array(header), **writer.arrays}
-    with _replacing(path) as file:
-        np.savez(file, **entries)
+    # Not np.savez: in NumPy 2.0 a failed write leaves its archive open, to fail again later.
+    with _replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
+        for name, array in {_HEADER: np.array(header), **writer.arrays}.items():
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as entry:
+                np.save(entry, array, allow_pickle=False)
 
 
 @contextlib.contextmanager

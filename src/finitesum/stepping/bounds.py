@@ -35,7 +35,8 @@ def _limit(side: object, open_end: float, demand: str) -> Limit:
     array = real_array(open_end if side is None else side, demand)
     if array.size == 1:
         return float(array.item())
-    if array.flags.writeable or not array.flags.owndata or array.dtype != np.float64:
+    # In this order, since asking a broadcast view whether it is writeable can warn.
+    if not array.flags.owndata or array.flags.writeable or array.dtype != np.float64:
         array = array.astype(np.float64)
         array.flags.writeable = False  # so that copies of the options can share it
     return array
