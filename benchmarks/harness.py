@@ -66,6 +66,7 @@ def seconds(job):
 def race(jobs, rounds=5, least=0.05, rest=0.0):
     """Return each job's median seconds per call. They take turns, so that noise hits all alike.
 
+    A quick job is repeated for `least` seconds a turn, or one burst of noise would fill its turn.
     `rest` is a pause before each turn, for the last contender's threads to stop spinning.
     """
     calls = {}

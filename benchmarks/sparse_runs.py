@@ -39,7 +39,7 @@ def compare(A, b, epochs, target):
         "NumPy": lambda: direct.run("adadelta", plain, steps, batches=batches)[1][-1],
         "PyTorch": lambda: with_torch.run_on_csr(A, b, batches),
     }
-    times = race({n: lambda n=n: found.update({n: jobs[n]()}) for n in jobs}, rounds=3, rest=0.15)
+    times = race({n: lambda n=n: found.update({n: jobs[n]()}) for n in jobs}, least=1.5, rest=0.15)
     # sparse_pgfun shares the penalty out differently, so the paths differ a little.
     np.testing.assert_allclose([found["NumPy"], found["PyTorch"]], found["ours"], rtol=0.01)
     gains = (judged(n, times[n] / times["ours"], at_least=target) for n in ("NumPy", "PyTorch"))

@@ -61,6 +61,7 @@ def compare(name, method, csr, b):
             "optax": lambda: jitted.run_by_steps(epochs),
             "scan": lambda: jitted.run_by_scan(epochs),
         },
+        least=0.6,
         rest=0.15,
     )
     gains = {peer: times[peer] / times["ours"] for peer in ("NumPy", "PyTorch", "optax")}
