@@ -23,7 +23,7 @@ from harness import OPTIONS, duration, finish, header, judged, race, row, second
 FIXED = {"pgfun": 2e-6, "fun": 10e-6, "predict": 40e-6, "run": 500e-6}
 BATCHES = 1, 10, 1000
 rng = np.random.default_rng(1)
-quick = functools.partial(race, rounds=5, least=0.01)
+quick = functools.partial(race, rounds=11, least=0.01)
 
 
 def sparse(lengths, n, dtype):

@@ -1,7 +1,6 @@
 """Timing side by side, the data sets, and the report."""
 
 import argparse
-import statistics
 import sys
 import time
 from pathlib import Path
@@ -64,10 +63,11 @@ def seconds(job):
 
 
 def race(jobs, rounds=5, least=0.05, rest=0.0):
-    """Return each job's median seconds per call. They take turns, so that noise hits all alike.
+    """Return each job's seconds per call: the first job's median, times the median ratio to it.
 
-    A quick job is repeated for `least` seconds a turn, or one burst of noise would fill its turn.
-    `rest` is a pause before each turn, for the last contender's threads to stop spinning.
+    A shared machine changes speed from one second to the next, so the jobs take turns and each
+    ratio is taken within a round. A quick job is repeated for `least` seconds a turn. `rest` is a
+    pause before each turn, for the last contender's threads to stop spinning.
     """
     calls = {}
     for name, job in jobs.items():
@@ -81,7 +81,14 @@ def race(jobs, rounds=5, least=0.05, rest=0.0):
             for _ in range(calls[name]):
                 job()
             times[name].append((time.perf_counter() - start) / calls[name])
-    return {name: statistics.median(values) for name, values in times.items()}
+    first = np.array(next(iter(times.values())))
+    return {name: np.median(first) * np.median(turns / first) for name, turns in times.items()}
+
+
+def speed_up(ours, peer, **how):
+    """Race two long jobs by themselves, so that their turns are close. Return our time and gain."""
+    times = race({"ours": ours, "peer": peer}, **{"rounds": 7, "least": 0.3, "rest": 0.1} | how)
+    return times["ours"], times["peer"] / times["ours"]
 
 
 def duration(value):

@@ -1,5 +1,6 @@
 """AdaDelta on news20 with sparse gradients, as it is and spread over more columns."""
 
+import functools
 import math
 import time
 
@@ -17,9 +18,9 @@ from harness import (
     judged,
     load,
     our_batches,
-    race,
     row,
     solve,
+    speed_up,
 )
 
 
@@ -33,17 +34,18 @@ def spread(A, columns):
 def compare(A, b, epochs, target):
     p, plain, steps = fs.Logistic(A, b), direct.Logistic(A, b), math.ceil(epochs * len(b) / 10)
     batches = our_batches(len(b), steps)
-    found = {}
-    jobs = {
-        "ours": lambda: solve("adadelta", p, p.sparse_pgfun, maxit=steps).fun,
+    ours = functools.partial(solve, "adadelta", p, p.sparse_pgfun, maxit=steps)
+    peers = {
         "NumPy": lambda: direct.run("adadelta", plain, steps, batches=batches)[1][-1],
         "PyTorch": lambda: with_torch.run_on_csr(A, b, batches),
     }
-    times = race({n: lambda n=n: found.update({n: jobs[n]()}) for n in jobs}, least=1.5, rest=0.15)
-    # sparse_pgfun shares the penalty out differently, so the paths differ a little.
-    np.testing.assert_allclose([found["NumPy"], found["PyTorch"]], found["ours"], rtol=0.01)
-    gains = (judged(n, times[n] / times["ours"], at_least=target) for n in ("NumPy", "PyTorch"))
-    row(f"{A.shape[1]:,}", epochs, duration(times["ours"] / steps), *gains)
+    gains = []
+    for name, peer in peers.items():
+        # sparse_pgfun shares the penalty out differently, so the paths differ a little.
+        np.testing.assert_allclose(peer(), ours().fun, rtol=0.01)
+        own, gain = speed_up(ours, peer, least=1)
+        gains.append(judged(name, gain, at_least=target))
+    row(f"{A.shape[1]:,}", epochs, duration(own / steps), *gains)
 
 
 def step_between_logs(A, b, steps=5000):

@@ -49,7 +49,7 @@ def check_agreement(method):
 def compare(method, dtype):
     header(f"{method}, {dtype}", "parameters", "our step", "PyTorch", "optax", "PyTorch, fused")
     for n in SIZES:
-        times = race(updaters(method, gradient(n, dtype)), least=0.1, rest=0.02)
+        times = race(updaters(method, gradient(n, dtype)), rounds=11, rest=0.02)
         ours, on_target = times["ours"], (method, dtype) == ("adadelta", "float64")
         least = TARGETS.get(n, (None, None)) if on_target else (None, None)
         row(

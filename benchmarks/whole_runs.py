@@ -1,5 +1,6 @@
 """Logistic regression with batches of 10, per step with the log, against every peer."""
 
+import functools
 import math
 
 import numpy as np
@@ -17,10 +18,10 @@ from harness import (
     judged,
     load,
     our_batches,
-    race,
     row,
     seconds,
     solve,
+    speed_up,
 )
 
 EPOCHS = 5
@@ -36,7 +37,7 @@ def compare(name, method, csr, b):
     ours, ours_csr = fs.Logistic(A, b), fs.Logistic(csr, b)
     plain, plain_csr = direct.Logistic(A, b), direct.Logistic(csr, b)
     jitted = with_optax.Logistic(method, A, b)
-    cold = seconds(lambda: jitted.run_by_scan(epochs)) / steps
+    cold = seconds(lambda: jitted.run_by_scan(epochs))
 
     # One epoch, since an oscillating run amplifies rounding.
     f = solve(method, ours, maxit=N // 10).fun
@@ -50,34 +51,22 @@ def compare(name, method, csr, b):
     torch_f = plain.fun(with_torch.run_with_autograd(method, A, b, epochs[0])[0])[0]
     np.testing.assert_allclose(torch_f, f, rtol=0.1 if method in ("rmsprop", "adam") else 1e-6)
 
-    times = race(
-        {
-            "ours": lambda: solve(method, ours, maxit=steps),
-            "ours, plain": lambda: solve(method, plain, maxit=steps),
-            "ours, CSR": lambda: solve(method, ours_csr, maxit=steps),
-            "NumPy": lambda: direct.run(method, plain, steps),
-            "NumPy, CSR": lambda: direct.run(method, plain_csr, steps),
-            "PyTorch": lambda: with_torch.run_with_autograd(method, A, b, batches),
-            "optax": lambda: jitted.run_by_steps(epochs),
-            "scan": lambda: jitted.run_by_scan(epochs),
-        },
-        least=0.6,
-        rest=0.15,
-    )
-    gains = {peer: times[peer] / times["ours"] for peer in ("NumPy", "PyTorch", "optax")}
-    gains["NumPy, same pgfun"] = times["NumPy"] / times["ours, plain"]
-    gains["NumPy, CSR"] = times["NumPy, CSR"] / times["ours, CSR"]
+    pairs = {
+        "NumPy": (ours, lambda: direct.run(method, plain, steps)),
+        "NumPy, same pgfun": (plain, lambda: direct.run(method, plain, steps)),
+        "NumPy, CSR": (ours_csr, lambda: direct.run(method, plain_csr, steps)),
+        "PyTorch": (ours, lambda: with_torch.run_with_autograd(method, A, b, batches)),
+        "optax": (ours, lambda: jitted.run_by_steps(epochs)),
+        "scan": (ours, lambda: jitted.run_by_scan(epochs)),
+    }
+    races = {
+        peer: speed_up(functools.partial(solve, method, p, maxit=steps), job)
+        for peer, (p, job) in pairs.items()
+    }
+    own, warm = races.pop("scan")
     targets = TARGETS if (name, method) == ("a9a", "adadelta") else {}
-    cells = [judged(peer, gains[peer], at_least=targets.get(peer)) for peer in TARGETS]
-    own = times["ours"] / steps
-    row(
-        name,
-        method,
-        duration(own),
-        *cells,
-        f"{cold / own:.2f}x",
-        f"{times['scan'] / times['ours']:.2f}x",
-    )
+    cells = [judged(peer, gain, at_least=targets.get(peer)) for peer, (_, gain) in races.items()]
+    row(name, method, duration(own / steps), *cells, f"{cold / own:.2f}x", f"{warm:.2f}x")
 
 
 if __name__ == "__main__":
