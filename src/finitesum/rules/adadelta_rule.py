@@ -65,4 +65,4 @@ class AdaDelta(AdaptiveRule):
     def ceiling(self, limits: "np.finfo[Any]") -> float:
         # Beyond this d / m has under four digits left, and soon x would stand still.
         least_ratio = 1e4 * float(limits.smallest_subnormal)
-        return min(self.slots()[1].rest / least_ratio, super().ceiling(limits))
+        return min(float(np.min(self.slots()[1].rest)) / least_ratio, super().ceiling(limits))

@@ -37,8 +37,8 @@ class Slot(NamedTuple):
 class Rule(Settings, ABC):
     """An elementwise step ``x -= gain * direction``.
 
-    In a stack of runs the numeric fields are arrays, so `slots` and `coefficients` do arithmetic
-    on them and never branch on them.
+    In a stack of runs the numeric fields are arrays, so the methods do arithmetic on them and never
+    branch on them.
     """
 
     title: ClassVar[str]  # in lower case, the name of the method's function

@@ -109,6 +109,8 @@ class Stepper:
         self.read_only_x.flags.writeable = False
         self._shape, self._dtype = x.shape, x.dtype
         self._slots = rule.slots()
+        limits = np.finfo(x.dtype)
+        self._largest, self._ceiling = float(limits.max), rule.ceiling(limits)
         self._scale = 1.0
         self._prepare_at: float = 0
         self._lazy: LazySteps | None = None
@@ -201,10 +203,9 @@ class Stepper:
 
     def fault(self) -> str | None:
         """Say what, if anything, has left the range of x's dtype."""
-        limits = np.finfo(self._dtype)
-        if not is_within(self._x, float(limits.max)):
+        if not is_within(self._x, self._largest):
             return "x holds NaN or infinity"
-        if not is_within(self._memory, self._rule.ceiling(limits)):
+        if not is_within(self._memory, self._ceiling):
             return f"the method's state is too large for {self._dtype}"
         return None
 
