@@ -55,10 +55,11 @@ def matrices(dtype, folder):
     yield "COO", A.tocoo(), A
 
 
-def excess(kind, ours, plain):
-    """Return our time, less the fixed cost, over that of the plain code."""
+def relative_time(what, kind, ours, plain):
+    """Write our time over the plain code's. It is judged without the fixed cost."""
     times = quick({"ours": ours, "plain": plain})
-    return max(times["ours"] - FIXED[kind], 0) / times["plain"], times["ours"] / times["plain"]
+    verdict = judged(what, (times["ours"] - FIXED[kind]) / times["plain"], at_most=1.2)
+    return f"{times['ours'] / times['plain']:.2f}" + " MISSED" * ("MISSED" in verdict)
 
 
 def calls_of(p, plain, A, plain_A):
@@ -98,9 +99,7 @@ def problems(folder):
             build = functools.partial(getattr(fs, kind), A, b)
             p, plain, cells = build(), getattr(direct, kind)(plain_A, b), []
             for column, call in zip(columns, calls_of(p, plain, A, plain_A), strict=True):
-                beyond_fixed, ratio = excess(*call)
-                verdict = judged(f"{kind}, {dtype}, {name}, {column}", beyond_fixed, at_most=1.2)
-                cells.append(f"{ratio:.2f}" + " MISSED" * ("MISSED" in verdict))
+                cells.append(relative_time(f"{kind}, {dtype}, {name}, {column}", *call))
             row(name, duration(quick({0: build})[0]), *cells)
 
 
@@ -125,18 +124,15 @@ def methods():
         ]:
             plain = direct.Logistic(*data)  # the same functions for both, to show the loop alone
             ours = functools.partial(solve, method, plain, maxit=1000, batchsize=size)
-            beyond_fixed, ratio = excess(
-                "run", ours, functools.partial(direct.run, method, plain, 1000, size)
-            )
-            verdict = judged(f"{method}, {dtype}, batch {size}", beyond_fixed, at_most=1.2)
-            cells.append(f"{ratio:.2f}" + " MISSED" * ("MISSED" in verdict))
+            theirs = functools.partial(direct.run, method, plain, 1000, size)
+            what = f"{method}, {dtype}, {plain.N} samples, batch {size}"
+            cells.append(relative_time(what, "run", ours, theirs))
         row(method, dtype, *cells)
 
 
 def shared_options(folder):
     p, path = fs.Logistic(*synthetic(5000, 40)), folder / "checkpoint.npz"
     changes = {
-        "defaults": {},
         "shuffle": {"sampling": "shuffle"},
         "cyclic": {"sampling": "cyclic"},
         "verbose=2": {"verbose": 2},
@@ -155,15 +151,13 @@ def shared_options(folder):
         with redirect_stdout(io.StringIO()), redirect_stderr(io.StringIO()):
             solve("adadelta", p, epochs=40, **change)
 
-    times = race({name: functools.partial(run, change) for name, change in changes.items()}, 15)
-    header("Cost of each option, over the defaults", *list(changes)[1:])
-    base = times.pop("defaults")
-    row(
-        *(
-            judged(n, t / base, at_most=1.03 if n == "progress" else None, form="{:.3f}x")
-            for n, t in times.items()
-        )
-    )
+    def cost(name):
+        times = race({"off": lambda: run({}), "on": lambda: run(changes[name])}, 21)
+        most = 1.03 if name == "progress" else None
+        return judged(name, times["on"] / times["off"], at_most=most, form="{:.3f}x")
+
+    header("Cost of each option, over the defaults", *changes)
+    row(*map(cost, changes))
 
 
 def other_calls(folder):
