@@ -85,6 +85,7 @@ def peers(cases):
             ),
             "SAGA": lambda epochs, case=case: saga(case.A, case.b, epochs),
             "L-BFGS": lambda epochs, case=case: lbfgs(case.p, maxfun=epochs),
+            "the same, 10x the epochs": lambda epochs, case=case: lbfgs(case.p, maxfun=10 * epochs),
         }
         for solver, fit in solvers.items():
             row(name, solver, *(timed(case, fit, epochs) for epochs in budgets))
