@@ -2,8 +2,8 @@
 
 import itertools
 import math
-import time
 from collections.abc import Iterator
+from time import perf_counter
 from typing import Protocol
 
 from finitesum.arrays import Array, quiet
@@ -35,5 +35,5 @@ def drive(course: Course) -> None:
             # A copy of x would cost a sparse step more than all the rest.
             lent = stepper.read_only_x.view() if stepper.has_seen_sparse else x.copy()
             silently(step, gradient(lent, idx))
-            if timed and time.perf_counter() >= deadline:
+            if timed and perf_counter() >= deadline:
                 break
