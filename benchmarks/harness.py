@@ -85,9 +85,9 @@ def race(jobs, rounds=5, least=0.05, rest=0.0):
     return {name: np.median(first) * np.median(turns / first) for name, turns in times.items()}
 
 
-def speed_up(ours, peer, **how):
+def speed_up(ours, peer, least=0.3):
     """Race two long jobs by themselves, so that their turns are close. Return our time and gain."""
-    times = race({"ours": ours, "peer": peer}, **{"rounds": 7, "least": 0.3, "rest": 0.1} | how)
+    times = race({"ours": ours, "peer": peer}, rounds=7, least=least, rest=0.1)
     return times["ours"], times["peer"] / times["ours"]
 
 

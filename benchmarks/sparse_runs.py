@@ -39,10 +39,10 @@ def compare(A, b, epochs, target):
         "NumPy": lambda: direct.run("adadelta", plain, steps, batches=batches)[1][-1],
         "PyTorch": lambda: with_torch.run_on_csr(A, b, batches),
     }
-    gains = []
+    f, gains = ours().fun, []
     for name, peer in peers.items():
         # sparse_pgfun shares the penalty out differently, so the paths differ a little.
-        np.testing.assert_allclose(peer(), ours().fun, rtol=0.01)
+        np.testing.assert_allclose(peer(), f, rtol=0.01)
         own, gain = speed_up(ours, peer, least=1)
         gains.append(judged(name, gain, at_least=target))
     row(f"{A.shape[1]:,}", epochs, duration(own / steps), *gains)
