@@ -9,7 +9,7 @@ import finitesum as fs
 from support import ROOT, output_of
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-# A module may import from its own layer and those before it.
+# A module may import from its own package, and from earlier layers.
 LAYERS = [
     {"arrays", "settings", "extras", "failures"},
     {"rules"},
