@@ -20,3 +20,15 @@ settings.load_profile("seeded")
 def pytest_runtest_setup(item):
     if item.name == "finitesum.plotting.plot" and not importlib.util.find_spec("matplotlib"):
         pytest.skip("needs the extra plot")
+
+
+@pytest.fixture(scope="session")
+def cluster():
+    """A client of two Dask workers on loopback. It is nobody's default scheduler."""
+    distributed = pytest.importorskip("distributed")
+    local = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "threads_per_worker": 1}
+    with (
+        distributed.LocalCluster(n_workers=2, **local) as workers,
+        distributed.Client(workers, set_as_default=False) as client,
+    ):
+        yield client

@@ -46,7 +46,9 @@ def read_libsvm(path):
         text = file.read()
     try:
         A, b = load_svmlight_file(io.BytesIO(text.encode()))
-    except (ValueError, OverflowError) as error:
+    except OverflowError:
+        raise ValueError(f"a feature's index is above {2**31 - 1:,}, the reader's limit") from None
+    except ValueError as error:
         raise ValueError(
             f"not in LIBSVM format, 'label index:value ...' ({error!s:.150})"
         ) from None

@@ -69,6 +69,14 @@ def solve(p, method="adadelta", start=None, **fields):
     return out
 
 
+def solve_anyhow(*arguments, **fields):
+    """Return the Result, also of a run that ends above its start or diverges."""
+    try:
+        return solve(*arguments, **fields)
+    except (fs.ConvergenceWarning, fs.DivergenceError) as ending:
+        return ending.result
+
+
 def variant(p, **changes):
     """Return the problem with x0, N or a function replaced."""
     return SimpleNamespace(**{"x0": p.x0, "N": p.N, "pgfun": p.pgfun, "fun": p.fun} | changes)

@@ -144,3 +144,13 @@ def test_bad_arguments(plot):
     ):
         with pytest.raises((TypeError, ValueError), match=words):
             plot(*arguments)
+
+
+def test_the_end_point_is_drawn_between_logged_points(plot):
+    out = solve(bowl(N=100_000))
+    np.testing.assert_array_equal(plot(out).lines[0].get_data(), [[0, 0.5], [2.5, out.fun]])
+
+
+def test_labels_are_shown_as_written(plot):
+    out, names = solve(bowl(), maxit=2), ["_base", "run_$a_$b"]
+    assert legend(plot(dict.fromkeys(names, out))) == names

@@ -26,6 +26,7 @@ from support import (
     rule_fields,
     schedule,
     solve,
+    solve_anyhow,
     variant,
 )
 
@@ -66,12 +67,13 @@ def resumed(out, p):
 def test_any_split_is_the_unbroken_run(method, data, splits, sparse, dtype, shared, path):
     p, fields, out = logistic(sparse, dtype), data.draw(rule_fields(method)) | shared, None
     for maxit, through_file in sorted(splits):
-        out = solve(p, method, out, maxit=maxit, rng=0 if out is None else 99, **fields)
+        out = solve_anyhow(p, method, out, maxit=maxit, rng=0 if out is None else 99, **fields)
         if through_file:
             out.save(path)
             out = fs.Result.load(path)
     assert_same_run(
-        solve(p, method, out, maxit=80, rng=None, **fields), solve(p, method, maxit=80, **fields)
+        solve_anyhow(p, method, out, maxit=80, rng=None, **fields),
+        solve_anyhow(p, method, maxit=80, **fields),
     )
 
 
@@ -213,7 +215,9 @@ def test_a_damaged_byte_is_an_error_or_harmless(path):
 
 
 @pytest.mark.parametrize("error", [KeyboardInterrupt(), OSError("sensor"), StopIteration()])
-@pytest.mark.parametrize(("name", "call", "k"), [("pgfun", 15, 12), ("fun", 3, 6), ("fun", 1, 0)])
+@pytest.mark.parametrize(
+    ("name", "call", "k"), [("pgfun", 15, 14), ("fun", 3, 12), ("fun", 8, 40), ("fun", 1, 0)]
+)
 def test_an_exception_carries_a_resumable_result(error, name, call, k):
     p = logistic()
     with pytest.raises(type(error), match=r"\.result") as caught:
@@ -331,7 +335,8 @@ def signal_child(path, every, number, delay):
 
 
 def assert_goes_on_unbroken(out, p):
-    assert_same_run(solve(p, "adam", out, maxit=out.nit + 5), solve(p, "adam", maxit=out.nit + 5))
+    resumed = solve(p, "adam", out, maxit=out.nit + 5, checkpoint=None)
+    assert_same_run(resumed, solve(p, "adam", maxit=out.nit + 5))
 
 
 @posix_only
@@ -343,6 +348,9 @@ def test_sigkill_at_random_moments(path):
             break
     else:
         pytest.fail("no kill fell in mid-write")
+    saved = fs.Result.load(path)
+    solve(p, "adam", saved, maxit=saved.nit + 1)  # the dead process's lock is no hindrance
+    assert sorted(os.listdir(path.parent)) == ["run", "run.npz"]
     assert fs.Result.load(path).nit > 4
     assert_goes_on_unbroken(fs.Result.load(path), p)
 

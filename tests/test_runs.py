@@ -17,6 +17,7 @@ from support import (
     on_call,
     peak_bytes,
     solve,
+    solve_anyhow,
     variant,
 )
 
@@ -70,9 +71,9 @@ def test_functions_may_keep_spoil_and_reuse_arrays(method, reduced):
 @each_method
 def test_the_points_given_to_pgfun_are_a_true_path(method):
     path, read_only = [], np.broadcast_to([1.0, -2.0], 2)
-    solve(bowl(pgfun=lambda x, idx: path.append(x) or read_only), method, maxit=4)
+    solve_anyhow(bowl(pgfun=lambda x, idx: path.append(x) or read_only), method, maxit=4)
     p = bowl(pgfun=lambda x, idx: read_only)
-    assert_array_equal(path, [solve(p, method, maxit=k).x for k in range(4)])
+    assert_array_equal(path, [solve_anyhow(p, method, maxit=k).x for k in range(4)])
 
 
 @each_method
@@ -80,7 +81,7 @@ def test_narrow_types_neither_wrap_nor_vanish(method):
     tiny = {} if method == "sgd" else {"thres": 1e-8}
     assert_array_equal(solve(bowl(np.zeros(2, "f2")), method, maxit=3, **tiny).x, 0)
     integers, floats = (bowl(pgfun=lambda x, idx, t=t: np.full(2, 50_000, t)) for t in ("i4", "f8"))
-    assert_same_run(solve(integers, method, maxit=3), solve(floats, method, maxit=3))
+    assert_same_run(solve_anyhow(integers, method, maxit=3), solve_anyhow(floats, method, maxit=3))
 
 
 @pytest.mark.parametrize("reduced", [False, True])

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import finitesum as fs
-from support import TESTS, assert_same_run, solve
+from support import TESTS, assert_same_run, solve_anyhow
 
 A = np.array([[1, 0, 2, 0], [0, -1, 0, 0], [3, 1, 0, 0], [0, 0, -2, 1], [1, 0, 0, -1.0]])
 B = np.array([1, -2, 0.5, 3, 0])
@@ -23,7 +23,7 @@ def run(method, maxit, start=None):
     dtype, gradient, fields = RUNS[method]
     p = fs.LeastSquares(A.astype(dtype), B, mu=0.01)
     p.pgfun = getattr(p, gradient)
-    return solve(p, method, start, maxit=maxit, batchsize=2, **fields)
+    return solve_anyhow(p, method, start, maxit=maxit, batchsize=2, **fields)
 
 
 @pytest.mark.parametrize("method", RUNS)

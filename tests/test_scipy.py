@@ -132,3 +132,12 @@ def test_as_the_local_minimiser_of_basinhopping():
     found = basinhopping(two_wells, [1.0], 10, stepsize=1.5, minimizer_kwargs=local, seed=0)
     assert found.minimization_failures == 0
     assert_allclose(found.x, [min(np.roots([4, 0, -4, 0.3]))], atol=1e-5)
+
+
+def test_maxiter_may_be_infinite():
+    assert fit(options={"maxiter": np.inf}).success
+
+
+def test_a_stall_has_its_own_status():
+    found = fit(jac=lambda x: -grad(x), options={"variance_reduction": True})
+    assert (found.status, found.success) == (2, False)

@@ -183,14 +183,8 @@ def executor(request):
     if request.param == "processes":
         with ProcessPoolExecutor(2, multiprocessing.get_context("spawn")) as pool:
             yield pool
-        return
-    distributed = pytest.importorskip("distributed")
-    local = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "threads_per_worker": 1}
-    with (
-        distributed.LocalCluster(n_workers=2, **local) as cluster,
-        distributed.Client(cluster) as client,
-    ):
-        yield client.get_executor()
+    else:
+        yield request.getfixturevalue("cluster").get_executor()
 
 
 def test_executors_give_the_serial_results(executor):

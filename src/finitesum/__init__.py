@@ -22,7 +22,7 @@ from finitesum.rules.adam_rule import Adam
 from finitesum.rules.rmsprop_rule import RMSProp
 from finitesum.rules.sgd_rule import SGD
 from finitesum.running.options import Options
-from finitesum.running.result import DivergenceError, Result
+from finitesum.running.result import ConvergenceWarning, DivergenceError, Result
 from finitesum.running.state import Status
 from finitesum.scipy_adapter import scipy_method
 from finitesum.stepping.sparse_gradient import SparseGradient
@@ -37,6 +37,7 @@ __all__ = [
     "AdaGradOptions",
     "Adam",
     "AdamOptions",
+    "ConvergenceWarning",
     "DivergenceError",
     "LeastSquares",
     "Logistic",

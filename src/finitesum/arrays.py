@@ -2,6 +2,7 @@
 
 import contextvars
 import math
+import sys
 from typing import Any
 
 import numpy as np
@@ -18,8 +19,18 @@ _SILENT.run(np.seterr, all="ignore")
 quiet = _SILENT.copy
 
 
+def refuse_masked(value: object, demand: str) -> None:
+    """Refuse masked entries, whose hidden values `np.asarray` would bring back."""
+    masks = sys.modules.get("numpy.ma")  # whoever has a masked array has imported it
+    if masks is not None and type(value) is not np.ndarray:
+        for part in value if isinstance(value, list | tuple) else [value]:
+            if isinstance(part, masks.MaskedArray) and masks.is_masked(part):
+                raise ValueError(f"{demand}; got masked entries. Drop them or fill them in.")
+
+
 def real_array(value: object, demand: str) -> Array:
     """Return `value` as an array of real numbers, or raise a TypeError that opens with `demand`."""
+    refuse_masked(value, demand)
     try:
         array = np.asarray(value)
     except ValueError:
@@ -84,6 +95,13 @@ def norm(array: Array) -> float:
         return largest
     with np.errstate(under="ignore"):
         return largest * norm(entries / largest)
+
+
+def differ(f: float, other: float, eps: float, scale: float = 0.0) -> bool:
+    """Say whether two values of f differ by more than rounding, which `scale` may add to."""
+    if all(quiet().run(np.float32, value).item() == value for value in (f, other)):
+        eps = max(eps, float(np.finfo(np.float32).eps))  # they may come from float32 arithmetic
+    return not abs(f - other) <= eps**0.6 * abs(f) + 100 * eps * abs(scale)
 
 
 def is_within(array: Array, limit: float) -> bool:

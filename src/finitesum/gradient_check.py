@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from finitesum.arrays import Array, as_point, norm, precision
-from finitesum.running.objective import BatchGradient, FullObjective, Objective
+from finitesum.running.objective import RANDOM_FUN, BatchGradient, FullObjective, Objective
 from finitesum.stepping.sparse_gradient import as_dense
 
 _DIRECTIONS = 5
@@ -71,6 +71,8 @@ def _check_at(objective: Objective, given: Array) -> tuple[GradientErrors, Array
     for name, value in ("fun", f), ("pgfun", batches.mean), ("fun", g):
         if not np.isfinite(value).all():
             raise ValueError(f"{name} returned NaN or infinity at x")
+    if objective.is_random(x, f):
+        raise ValueError(RANDOM_FUN)
     eps = precision(given, g, batches.sample)
 
     difference_error, slip = _against_differences(objective, x, f, g, eps, batches.size)

@@ -14,7 +14,7 @@ from finitesum.rules.rmsprop_rule import RMSProp
 from finitesum.rules.sgd_rule import SGD
 from finitesum.running.objective import BatchGradient, FullObjective, Objective
 from finitesum.running.options import MethodOptions, Options, options_for
-from finitesum.running.result import DivergenceError, Result
+from finitesum.running.result import DivergenceError, Result, warn_if_misleading
 from finitesum.running.run import Run
 from finitesum.running.starting import start_from
 from finitesum.running.state import Status
@@ -80,7 +80,7 @@ def _minimise(
 ) -> tuple[Array, Result]:
     if opts is None and isinstance(x0, Result) and isinstance(x0._state.options, kind):
         opts = x0._state.options
-    start = start_from(x0, objective.N, options_for(kind, opts))
+    start = start_from(x0, objective, options_for(kind, opts))
     run = Run(start, objective)
     del start  # or its arrays would be held to the end
     out = run.complete()
@@ -88,6 +88,7 @@ def _minimise(
         error = DivergenceError(out.message)
         error.result = out
         raise error
+    warn_if_misleading(out)
     return out.x.copy(), out
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from finitesum.arrays import Array
 from finitesum.extras import require
 from finitesum.running.labels import labels
-from finitesum.running.result import Result
+from finitesum.running.result import Result, full_log
 from finitesum.running.state import Status
 from finitesum.settings import number, one_of, optional
 
@@ -21,6 +21,7 @@ _COLOURS = ("#0072B2", "#D55E00", "#009E73", "#E69F00", "#CC79A7", "#56B4E9", "#
 _DASHES = ("solid", "dashed", "dotted", "dashdot")
 _LEGEND_INSIDE_UP_TO = 4
 _LEGEND_ROWS = 20
+_RUN = "finitesum run"
 
 
 def plot(
@@ -64,7 +65,8 @@ def plot(
     one_of("epoch", "time")("x", x)
     fstar = optional(number("a finite number", math.isfinite))("fstar", fstar)
     runs = _named(results)
-    curves = [out.nrmG if y == "grad" else out.fvec - (fstar or 0) for _, out in runs]
+    logs = [full_log(out) for _, out in runs]
+    curves = [log[1] if y == "grad" else log[0] - (fstar or 0) for log in logs]
     if y == "grad" and all(np.isnan(curve).all() for curve in curves):
         raise ValueError("these runs logged no gradient norms: fun returned (f, None)")
     if ax is None:
@@ -75,11 +77,9 @@ def plot(
     logarithmic = y == "grad" or fstar is not None
     floor = _floor(curves) if logarithmic else -math.inf
     top = _top(curves, [out for _, out in runs], logarithmic)
-    first = len(ax.get_legend_handles_labels()[0])  # a second call goes on to new colours
-    for i, ((name, out), curve) in enumerate(zip(runs, curves, strict=True), first):
-        _draw(
-            ax, out.epoch if x == "epoch" else out.time, np.maximum(curve, floor), top, name, out, i
-        )
+    first = len(_entries(ax))  # a second call goes on to new colours
+    for i, ((name, out), curve, log) in enumerate(zip(runs, curves, logs, strict=True), first):
+        _draw(ax, log[2 if x == "epoch" else 3], np.maximum(curve, floor), top, name, out, i)
     if logarithmic:
         ax.set_yscale("log")
         if any((curve <= 0).any() for curve in curves):
@@ -139,17 +139,25 @@ def _draw(
         style = {"marker": "X", "markersize": 9, "markevery": slice(-1, None)}
     lap, colour = divmod(i, len(_COLOURS))
     dashes = _DASHES[lap % len(_DASHES)]
-    ax.plot(along, curve, color=_COLOURS[colour], linestyle=dashes, label=name, **style)
+    ax.plot(along, curve, color=_COLOURS[colour], linestyle=dashes, label=name, gid=_RUN, **style)
 
 
 def _columns(entries: int) -> int:
     return math.ceil(entries / _LEGEND_ROWS)
 
 
+def _entries(ax: "Axes") -> list[Any]:
+    """Return what belongs in the legend. Matplotlib would leave out a run labelled "_base"."""
+    runs = [line for line in ax.lines if line.get_gid() == _RUN]
+    return runs + [handle for handle in ax.get_legend_handles_labels()[0] if handle not in runs]
+
+
 def _add_legend(ax: "Axes") -> None:
-    entries = len(ax.get_legend_handles_labels()[0])
-    if entries > _LEGEND_INSIDE_UP_TO:
-        beside: dict[str, Any] = {"bbox_to_anchor": (1.01, 1), "ncols": _columns(entries)}
-        ax.legend(loc="upper left", fontsize="small", frameon=False, handlelength=3, **beside)
-    elif entries:
-        ax.legend(loc="best", fontsize="small")
+    entries = _entries(ax)
+    style: dict[str, Any] = {"loc": "best"}
+    if len(entries) > _LEGEND_INSIDE_UP_TO:
+        style = {"loc": "upper left", "bbox_to_anchor": (1.01, 1), "ncols": _columns(len(entries))}
+        style |= {"frameon": False, "handlelength": 3}
+    legend = ax.legend(entries, [""] * len(entries), fontsize="small", **style)
+    for text, entry in zip(legend.get_texts(), entries, strict=True):
+        text.set(text=entry.get_label(), parse_math=entry.get_gid() != _RUN)

@@ -1,7 +1,6 @@
 """The methods in the form that `scipy.optimize.minimize` takes."""
 
 import functools
-import inspect
 import warnings
 from collections.abc import Callable
 from typing import Any
@@ -13,11 +12,11 @@ import finitesum.methods  # noqa: F401  (it fills the table of methods)
 from finitesum.arrays import Array
 from finitesum.running.objective import Objective
 from finitesum.running.options import method_table
-from finitesum.running.result import Result
+from finitesum.running.result import Result, warn_if_misleading
 from finitesum.running.run import Run
 from finitesum.running.starting import start_from
 from finitesum.running.state import Status
-from finitesum.settings import checks_of, one_of
+from finitesum.settings import checks_of, one_of, signature
 
 _DEFAULT_TOL = 1e-5  # as in SciPy's BFGS
 _CODES = {
@@ -109,18 +108,20 @@ def _minimize(
         objective = Objective.checked(N, batch, full.value)
     kind = method_table()[name]
     opts = kind(bounds=_sides(bounds), callback=_relay(callback), **_fields(name, options))
-    out = Run(start_from(x0, objective.N, opts), objective).complete()
+    out = Run(start_from(x0, objective, opts), objective).complete()
+    warn_if_misleading(out)
 
     x, f = (out.x_best, out.fun_best) if out.status is Status.DIVERGED else (out.x, out.fun)
     return scipy.optimize.OptimizeResult(
         x=x,
         fun=f,
         jac=full.gradient(x.copy()),
+        x_best=out.x_best,
         nit=out.nit,
         nfev=full.nfev,
         njev=full.njev,
         status=_CODES[out.status],
-        success=out.status is Status.CONVERGED,
+        success=out.success,
         message=out.message,
     )
 
@@ -136,7 +137,7 @@ def _fields(name: str, options: dict[str, Any]) -> dict[str, Any]:
         "verbose": int(bool(options.pop("disp", False))),
     }
     if maxiter is not None:
-        fields["maxit"] = maxiter
+        fields["maxit"] = 2**62 if maxiter == np.inf else maxiter
     known = checks_of(method_table()[name])
     if unknown := [option for option in options if option not in known]:
         message = f"Unknown solver options: {', '.join(unknown)}"
@@ -149,14 +150,16 @@ def _sides(bounds: Any) -> Any:
     if bounds is None or isinstance(bounds, scipy.optimize.Bounds):
         return bounds
     pairs = [(-np.inf if a is None else a, np.inf if b is None else b) for a, b in bounds]
-    return tuple(zip(*pairs, strict=True))
+    return tuple(map(np.array, zip(*pairs, strict=True)))
 
 
 def _relay(callback: Callable[..., object] | None) -> Callable[[Result], None] | None:
     """Wrap either of SciPy's callback forms. As in SciPy, only StopIteration ends the run."""
     if callback is None:
         return None
-    wants_result = set(inspect.signature(callback).parameters) == {"intermediate_result"}
+    wants_result = set(signature(callback, follow_wrapped=True).parameters) == {
+        "intermediate_result"
+    }
 
     def relay(out: Result) -> None:
         if wants_result:

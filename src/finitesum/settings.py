@@ -3,8 +3,9 @@
 import dataclasses
 import difflib
 import functools
-import math
+import inspect
 import numbers
+import sys
 from collections.abc import Callable
 from typing import Any, Self
 
@@ -31,6 +32,11 @@ checks_of: Callable[[type], dict[str, Check | None]] = functools.cache(_checks_o
 class Settings:
     """Fields that can be set like a MATLAB struct's, except that a misspelt name raises."""
 
+    __slots__ = ("__dict__", "_named")  # which keeps `_named` out of vars()
+
+    def __new__(cls, *args: object, **fields: object) -> Self:
+        return super().__new__(cls)._naming(frozenset(fields))
+
     def __post_init__(self) -> None:
         values = vars(self)
         for name, check in checks_of(type(self)).items():
@@ -38,16 +44,32 @@ class Settings:
                 values[name] = check(name, values[name])
 
     def __setattr__(self, name: str, value: object) -> None:
-        names = checks_of(type(self))
+        names, values = checks_of(type(self)), vars(self)
         if name not in names:
             close = difflib.get_close_matches(name, names, n=1)
             hint = f"Did you mean {close[0]!r}?" if close else f"It has {', '.join(names)}."
             raise AttributeError(f"{type(self).__name__} has no field {name!r}. {hint}")
-        super().__setattr__(name, value)
+        if name in values:  # so this is not __init__ filling in a default
+            self._naming(self.named() | {name})
+        values[name] = value
+
+    def __getstate__(self) -> tuple[dict[str, Any], frozenset[str]]:
+        return vars(self), self.named()
+
+    def __setstate__(self, state: tuple[dict[str, Any], frozenset[str]]) -> None:
+        vars(self._naming(state[1])).update(state[0])
+
+    def _naming(self, names: frozenset[str]) -> Self:
+        object.__setattr__(self, "_named", names)
+        return self
+
+    def named(self) -> frozenset[str]:
+        """Return the names of the fields that were given or set, even if to their defaults."""
+        return self._named  # type: ignore[attr-defined, no-any-return]
 
     def __copy__(self) -> Self:
         twin = object.__new__(type(self))
-        vars(twin).update(vars(self))
+        twin.__setstate__(self.__getstate__())
         return twin
 
     def checked(self) -> Self:
@@ -58,7 +80,8 @@ class Settings:
 
 
 def _scalar(value: Any) -> Any:
-    return value[()] if isinstance(value, np.ndarray) and value.ndim == 0 else value
+    """Unwrap a 0-d array of any library."""
+    return np.asanyarray(value)[()] if getattr(value, "ndim", None) == 0 else value
 
 
 def number(allowed: str, accepts: Callable[[float], bool], kind: type = float) -> Check:
@@ -70,16 +93,17 @@ def number(allowed: str, accepts: Callable[[float], bool], kind: type = float) -
             raise TypeError(f"{name} must be {allowed}; got {value!r}")
         # Going through its digits keeps a float32 1.1 the decimal that was written.
         plain: Any = float(str(value)) if isinstance(value, np.floating) else value
-        if not (math.isfinite(plain) and accepts(plain)):
+        if not (abs(plain) <= sys.float_info.max and accepts(plain)):
             raise ValueError(f"{name} must be {allowed}; got {value}")
         return kind(plain)
 
     return check
 
 
-def whole(least: int) -> Check:
+def whole(least: int, most: int | None = None) -> Check:
     """Make the check of a count. A whole float such as 1e4 passes."""
-    return number(f"a whole number, {least} or more", lambda v: v >= least and v == int(v), int)
+    allowed = f"{least} or more" if most is None else f"from {least} to {most:,}"
+    return number(f"a whole number, {allowed}", lambda v: least <= v == int(v) <= (most or v), int)
 
 
 def one_of(*choices: object, hint: str = "") -> Check:
@@ -104,6 +128,16 @@ def function(name: str, value: object) -> object:
     if not callable(value):
         raise TypeError(f"{name} must be a function; got {type(value).__name__}")
     return value
+
+
+def signature(candidate: Callable[..., object], *, follow_wrapped: bool) -> inspect.Signature:
+    """Return a function's signature, even if its annotations name what is not imported."""
+    how: dict[str, Any] = {}
+    if sys.version_info >= (3, 14):
+        import annotationlib
+
+        how["annotation_format"] = annotationlib.Format.FORWARDREF
+    return inspect.signature(candidate, follow_wrapped=follow_wrapped, **how)
 
 
 positive = number("a finite number above 0", lambda v: v > 0)

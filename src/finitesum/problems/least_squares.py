@@ -7,7 +7,8 @@ from numpy.typing import ArrayLike
 
 from finitesum.arrays import Array, quiet
 from finitesum.problems.linear_model import LinearModel, Samples
-from finitesum.problems.matrices import as_numbers, is_finite
+from finitesum.problems.matrices import is_finite
+from finitesum.problems.tables import as_numbers
 
 
 class LeastSquares(LinearModel):
@@ -41,8 +42,8 @@ class LeastSquares(LinearModel):
     def __init__(self, A: Any, b: ArrayLike, mu: float = 0.0, *, intercept: bool = False) -> None:
         super().__init__(A, b, mu, intercept)
 
-    def _encode(self, b: Array, dtype: np.dtype[Any]) -> Array:
-        targets = quiet().run(np.array, as_numbers(b, "b"), dtype)
+    def _encode(self, b: Any, dtype: np.dtype[Any]) -> Array:
+        targets = quiet().run(np.array, as_numbers(b, "b").ravel(), dtype)
         if not is_finite(targets):
             raise ValueError(f"b must be finite in {dtype}, but it holds NaN or infinity")
         return targets

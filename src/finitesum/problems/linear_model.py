@@ -10,9 +10,10 @@ import scipy
 from numpy import ndarray
 from numpy.typing import ArrayLike
 
-from finitesum.arrays import Array, quiet, real_array
-from finitesum.problems.matrices import as_matrix, checked_data, is_finite, product
+from finitesum.arrays import Array, quiet, real_array, refuse_masked
+from finitesum.problems.matrices import as_matrix, is_finite, product
 from finitesum.problems.rows import Rows
+from finitesum.problems.tables import as_table, column_names, in_column_order, refuse_reordered
 from finitesum.settings import non_negative, switch
 from finitesum.stepping.sparse_gradient import SparseGradient
 
@@ -20,6 +21,7 @@ Samples = Array | slice
 
 #: Below this size OpenBLAS stays on one thread. SciPy's copy of it would otherwise fight NumPy's.
 _SMALL_BATCH_ENTRIES = 9000
+_INDEX = np.dtype(np.intp)
 _MADE_ON_DEMAND = ("_gemv", "_penalty_shares")
 
 
@@ -32,6 +34,9 @@ class LinearModel(ABC):
         self._dtype = self._matrix.dtype
         if self.N == 0 or self._columns == 0:
             raise ValueError(f"A must have a row and a column; got shape {self._matrix.shape}")
+        self._names = column_names(A)
+        refuse_masked(b, "b must have a value for each sample")
+        refuse_reordered(A, b, "b")
         targets = np.asarray(b)
         if targets.shape not in ((self.N,), (self.N, 1), (1, self.N)):
             raise ValueError(
@@ -40,7 +45,7 @@ class LinearModel(ABC):
         self._mu: float = non_negative("mu", self._default_mu() if mu is None else mu)
         self._intercept: bool = switch("intercept", intercept)
         self._shape = (self._columns + self._intercept,)
-        self._targets = self._encode(targets.ravel(), self._dtype)
+        self._targets = self._encode(b, self._dtype)
         if not self._matrix.is_finite():
             raise ValueError("the features A must be finite, but some are NaN or infinity")
         self._twice_mu = np.array(2 * self._mu, self._dtype)
@@ -56,7 +61,7 @@ class LinearModel(ABC):
         return 0.0
 
     @abstractmethod
-    def _encode(self, b: Array, dtype: np.dtype[Any]) -> Array:
+    def _encode(self, b: Any, dtype: np.dtype[Any]) -> Array:
         """Check b, and return the targets that the loss takes."""
 
     @abstractmethod
@@ -95,9 +100,11 @@ class LinearModel(ABC):
         ndarray
             The gradient, or one row per point.
         """
+        if type(idx) is not ndarray or idx.dtype is not _INDEX or idx.ndim != 1 or not len(idx):
+            idx = self._as_samples(idx)
         if type(x) is not ndarray or x.shape != self._shape or x.dtype != self._dtype:
             x = self._as_points(x)
-        elif 0 < (size := len(idx)) <= self._small_batch:
+        elif (size := len(idx)) <= self._small_batch:
             # Here the cost is the number of calls, so BLAS does the weighted sum of the rows, the
             # mean and the penalty in one.
             block: Any = self._matrix.table.take(idx, 0)
@@ -164,7 +171,7 @@ class LinearModel(ABC):
             x = self._as_points(x).ravel()
             if x.shape != self._shape:
                 raise ValueError("sparse_pgfun takes one point at a time, not a stack")
-        return quiet().run(self._sparse_gradient, x, idx)
+        return quiet().run(self._sparse_gradient, x, self._as_samples(idx))
 
     def _sparse_gradient(self, x: Array, idx: Array) -> SparseGradient:
         rows = self._matrix.listed(idx)
@@ -201,7 +208,9 @@ class LinearModel(ABC):
         ndarray
             The caller's own labels from `Logistic`; values from `LeastSquares`.
         """
-        return self._decode(self._new_scores(checked_data(A), self._as_points(x)))
+        return self._decode(
+            self._new_scores(as_table(in_column_order(A, self._names)), self._as_points(x))
+        )
 
     def _new_scores(self, A: Any, x: Array) -> Array:
         if A.shape[1] != self._columns:
@@ -212,6 +221,15 @@ class LinearModel(ABC):
         if not is_finite(scores):
             raise ValueError("A @ x is not finite: A or x holds NaN or infinity")
         return scores
+
+    def _as_samples(self, given: ArrayLike) -> Array:
+        demand = f"idx must be a 1-D array of at least one integer, or a mask of {self.N} booleans"
+        idx = real_array(given, demand)
+        if idx.dtype == bool and idx.shape == (self.N,):
+            idx = idx.nonzero()[0]
+        if idx.ndim != 1 or idx.size == 0 or idx.dtype.kind not in "iu":
+            raise ValueError(f"{demand}; got {idx.dtype} values of shape {idx.shape}")
+        return idx.astype(np.intp, copy=False)
 
     def _as_points(self, given: ArrayLike) -> Array:
         x = real_array(given, "x must hold real numbers")

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from finitesum.arrays import Array
 from finitesum.problems.linear_model import LinearModel, Samples
+from finitesum.problems.tables import label_order
 
 
 class Logistic(LinearModel):
@@ -51,7 +52,8 @@ class Logistic(LinearModel):
     def _default_mu(self) -> float:
         return float(0.01 / self.N)
 
-    def _encode(self, b: Array, dtype: np.dtype[Any]) -> Array:
+    def _encode(self, b: Any, dtype: np.dtype[Any]) -> Array:
+        order, b = label_order(b), np.asarray(b).ravel()
         try:
             if (b != b).any() or (b.dtype.kind == "f" and np.isinf(b).any()):
                 raise ValueError("the labels b must be finite, but some are NaN or infinity")
@@ -63,6 +65,8 @@ class Logistic(LinearModel):
             raise ValueError(
                 f"the labels b must form two classes; found {self._labels.size}: {shown}"
             )
+        if order and order.index(self._labels[0]) > order.index(self._labels[1]):
+            self._labels = self._labels[::-1]
         # Minus the sign, which is what both formulas below need.
         return np.asarray(np.where(b == self._labels[1], dtype.type(-1), dtype.type(1)))
 

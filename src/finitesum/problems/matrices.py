@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 import scipy
 
-from finitesum.arrays import Array, is_within, real_array, working_dtype
-from finitesum.problems.memmaps import FileView, is_mapped
+from finitesum.arrays import Array, is_within, working_dtype
+from finitesum.problems.memmaps import FileView, MappedFile, is_mapped
 from finitesum.problems.rows import CompressedRows, DenseRows, ListedRows, Rows
+from finitesum.problems.tables import as_table
 
 #: How much of a dense matrix is worked on at once.
 _CHUNK_BYTES = 8 << 20
@@ -25,21 +26,10 @@ _COMPRESSED_FROM = 10_000
 
 def as_matrix(A: Any) -> "DenseMatrix | SparseMatrix":
     """Wrap training data, copying it only where its layout or dtype would be slow to sample."""
-    A = checked_data(A)
+    A = as_table(A)
     if not isinstance(A, np.ndarray):
         return SparseMatrix(A)
     return DenseMatrix(A if is_mapped(A) else np.ascontiguousarray(A, working_dtype(A.dtype)))
-
-
-def checked_data(A: Any) -> Any:
-    """Return a user's matrix as a real 2-D NumPy or SciPy array, without a copy if it is one."""
-    if not scipy.sparse.issparse(A):
-        A = as_numbers(A, "A")
-    elif A.dtype.kind == "c":
-        raise TypeError(f"A must hold real numbers; got {A.dtype} values")
-    if A.ndim != 2:
-        raise ValueError(f"A must be 2-D, with one row per sample; got shape {A.shape}")
-    return A
 
 
 def product(A: Any, x: Array) -> Array:
@@ -47,19 +37,7 @@ def product(A: Any, x: Array) -> Array:
     if isinstance(A, np.ndarray) and A.dtype != np.result_type(A, x):
         # NumPy would first convert all of A, which may not fit in memory.
         return np.concatenate([rows.times(x) for _, rows in DenseMatrix(A).chunks()], -1)
-    return np.asarray((A @ x.T).T)
-
-
-def as_numbers(data: Any, name: str) -> Array:
-    """Return a user's dense data as a real array, without a copy if it is one."""
-    demand = f"{name} must hold real numbers"
-    try:
-        array = np.asarray(data)
-        # A DataFrame with boolean or nullable columns arrives as objects.
-        array = array.astype(np.float64) if array.dtype == object else array
-    except (TypeError, ValueError) as error:
-        raise ValueError(f"{demand}, with no missing values: {error}") from None
-    return real_array(array, demand)
+    return np.asarray((A @ x.T).T).reshape(*x.shape[:-1], A.shape[0])
 
 
 def is_finite(array: Array) -> bool:
@@ -70,8 +48,8 @@ def is_finite(array: Array) -> bool:
 class DenseMatrix:
     """An array in memory or in a file, read a chunk at a time."""
 
-    def __init__(self, array: Array | FileView) -> None:
-        self.table = array.open() if isinstance(array, FileView) else array
+    def __init__(self, array: Array) -> None:
+        self.table, self._file = array, MappedFile(array)
         self.shape = self.table.shape
         self.dtype = working_dtype(self.table.dtype)
         # On anything else, `take` would first copy the whole array.
@@ -80,7 +58,8 @@ class DenseMatrix:
         self.is_cheap_to_copy = self.table.nbytes <= _COPY_BYTES and not is_mapped(self.table)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return DenseMatrix, (FileView.of(self.table) or self.table,)
+        view = self._file.view(self.table)
+        return (DenseMatrix, (self.table,)) if view is None else (_reopened, (view,))
 
     def batch(self, idx: Array, stacked: bool) -> Rows:
         """Return the rows in idx, for use with one point or with a stack."""
@@ -122,13 +101,31 @@ class DenseMatrix:
         return self.table[where].astype(self.dtype, copy=False)
 
 
+class _Lost(DenseMatrix):
+    """Data whose file is gone. It raises when used: an error in unpickling would break a pool."""
+
+    def __init__(self, error: ValueError) -> None:
+        self._error = error
+
+    def __getattr__(self, name: str) -> Any:
+        raise self._error
+
+
+def _reopened(view: FileView) -> DenseMatrix:
+    try:
+        return DenseMatrix(view.open())
+    except ValueError as error:
+        return _Lost(error)
+
+
 class SparseMatrix:
     """A CSR array in which each stored entry is a distinct non-zero."""
 
     def __init__(self, A: Any) -> None:
         csr = scipy.sparse.csr_array(A)
         self.shape, self.dtype = csr.shape, working_dtype(csr.dtype)
-        if csr.dtype != self.dtype or not csr.has_canonical_format or not csr.data.all():
+        tidy = csr.dtype == self.dtype and csr.has_canonical_format and csr.data.all()
+        if not tidy or csr.data.nbytes <= _COPY_BYTES:  # a dense copy must never outdate it
             csr = csr.astype(self.dtype, copy=True)
             csr.sum_duplicates()
             csr.eliminate_zeros()

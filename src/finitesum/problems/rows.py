@@ -9,6 +9,8 @@ import numpy as np
 
 from finitesum.arrays import Array
 
+_LONGEST_FLOAT32_SUM = 1024
+
 
 class Rows(Protocol):
     """Rows in any storage."""
@@ -32,7 +34,15 @@ class DenseRows:
         return x @ self._array.T
 
     def combined(self, weights: Array) -> Any:
-        return weights @ self._array
+        array = self._array
+        if len(array) <= _LONGEST_FLOAT32_SUM or weights.dtype != np.float32:
+            return weights @ array
+        # A long float32 sum stops growing, so short ones are added up in float64.
+        even = len(array) - len(array) % _LONGEST_FLOAT32_SUM
+        blocks = array[:even].reshape(-1, _LONGEST_FLOAT32_SUM, array.shape[1])
+        shares = weights[..., :even].reshape(-1, *blocks.shape[:2]).swapaxes(0, 1)
+        total = (shares @ blocks).sum(0, np.float64).reshape(*weights.shape[:-1], -1)
+        return (total + weights[..., even:] @ array[even:]).astype(np.float32)
 
 
 class CompressedRows:
@@ -45,7 +55,9 @@ class CompressedRows:
         return np.ascontiguousarray((self._csr @ x.T).T)
 
     def combined(self, weights: Array) -> Any:
-        return np.ascontiguousarray((self._transposed @ weights.T).T)
+        # A long float32 sum stops growing.
+        sums = self._transposed @ weights.T.astype(np.float64, copy=False)
+        return np.ascontiguousarray(sums.T, weights.dtype)
 
 
 class ListedRows:

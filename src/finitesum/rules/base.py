@@ -51,7 +51,7 @@ class Rule(Settings, ABC):
                 f"{cls.__name__} only holds settings, given by keyword. To run the method, "
                 f"call {cls.title.lower()}(x0, N, pgfun, fun, opts)."
             )
-        return super().__new__(cls)
+        return super().__new__(cls, **fields)
 
     @abstractmethod
     def slots(self) -> tuple[Slot, ...]:

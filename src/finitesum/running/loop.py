@@ -17,6 +17,7 @@ class Course(Protocol):
     stepper: Stepper
     batches: Iterator[Array]
     gradient: BatchGradient
+    is_torn: bool  # whether an exception fell in mid-step
 
     def judge(self) -> bool:
         """Evaluate, log, stop or save, as this step calls for. Say whether to go on."""
@@ -31,9 +32,17 @@ def drive(course: Course) -> None:
         until, deadline = course.next_pause()
         stepper, gradient, silently = course.stepper, course.gradient, quiet().run
         x, step, timed = stepper.x, stepper.step, deadline < math.inf
+        schedule = stepper.alpha if callable(stepper.alpha) else None
         for idx in itertools.islice(course.batches, until - stepper.k):
             # A copy of x would cost a sparse step more than all the rest.
             lent = stepper.read_only_x.view() if stepper.has_seen_sparse else x.copy()
-            silently(step, gradient(lent, idx))
+            g = gradient(lent, idx)
+            if schedule:
+                stepper.prepare_next()  # outside the silence, in the caller's own context
+            try:
+                silently(step, g)
+            except BaseException:
+                course.is_torn = True
+                raise
             if timed and perf_counter() >= deadline:
                 break

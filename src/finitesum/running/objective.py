@@ -1,12 +1,11 @@
 """The user's problem, and the checks of what its functions take and return."""
 
 import contextlib
-import inspect
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from finitesum.arrays import Array, real_array
-from finitesum.settings import function, whole
+from finitesum.arrays import Array, differ, precision, real_array
+from finitesum.settings import function, signature, whole
 from finitesum.stepping.sparse_gradient import as_dense
 
 BatchGradient = Callable[[Array, Array], Any]
@@ -14,9 +13,12 @@ FullObjective = Callable[[Array], tuple[Any, Any]]
 #: f, and its gradient if `fun` gives one. The gradient is still the user's own array.
 Value = tuple[float, Array | None]
 
+RANDOM_FUN = (
+    "fun is random: it gave two values of f for one x. Draw its random numbers once, outside it."
+)
 _FUN = "fun(x) must return (f, g), the full objective and its gradient"
 _PGFUN = "pgfun(x, idx) must return the mean gradient of the samples in idx"
-_checked_count = whole(1)
+_checked_count = whole(1, 10**18)
 
 
 class Objective(NamedTuple):
@@ -44,6 +46,11 @@ class Objective(NamedTuple):
             f = array.item()
         return float(f), g
 
+    def is_random(self, x: Array, f: float, scale: float = 0.0) -> bool:
+        """Say whether `fun`, which gave f at x, gives another value when asked again."""
+        again, g = self.value(x)
+        return differ(f, again, precision(x, x if g is None else g), scale)
+
     def values(self, stack: Array) -> list[Value]:
         """Evaluate a vectorised `fun` at the points along the first axis."""
         f, g = self._call(stack)
@@ -65,7 +72,7 @@ def _check_takes(name: str, candidate: Callable[..., object], count: int, demand
     function(name, candidate)
     with contextlib.suppress(ValueError):  # some compiled functions have no signature
         try:
-            inspect.signature(candidate, follow_wrapped=False).bind(*range(count))
+            signature(candidate, follow_wrapped=False).bind(*range(count))
         except TypeError as error:
             raise TypeError(
                 f"{demand}, but the {name} given cannot be called so ({error}). "

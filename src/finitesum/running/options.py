@@ -91,7 +91,7 @@ class Options(Settings):
     """
 
     maxit: int = setting(5000, whole(0))
-    batchsize: int = setting(10, whole(1))
+    batchsize: int = setting(10, whole(1, 10**9))
     verbose: int = setting(1, one_of(0, 1, 2))
     epochs: float | None = setting(None, optional(non_negative))
     log_every: float = setting(1, positive)
@@ -133,7 +133,10 @@ def options_for(kind: type[MethodOptions], opts: object) -> MethodOptions:
     if isinstance(opts, kind):
         return opts.checked()
     if isinstance(opts, Options) and not isinstance(opts, Rule):
-        return kind(**vars(opts))
+        named = opts.named()
+        return kind(
+            **{k: v for k, v in vars(opts).items() if k in named or type(opts) is not Options}
+        )
     fields = "**opts" if isinstance(opts, dict) else "..."
     raise TypeError(
         f"opts must be {kind.__name__} or Options; got {type(opts).__name__}. "

@@ -1,10 +1,36 @@
 """What a run shows while it goes: nothing, a table or a bar."""
 
+import contextlib
 import math
+import sys
 import time
+from typing import Any, TextIO
 
 from finitesum.extras import require
 from finitesum.running.state import Outcome, RunState
+
+
+class _Harmless:
+    """A text stream whose failure, such as a closed pipe, never costs a run."""
+
+    def __init__(self, stream: TextIO) -> None:
+        self._stream = stream
+
+    def write(self, text: str) -> None:
+        with contextlib.suppress(OSError, ValueError, AttributeError):  # closed, or None
+            self._stream.write(text)
+            self._stream.flush()
+
+    def flush(self) -> None:
+        """Do nothing, since each write is flushed."""
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)
+
+
+def say(line: str) -> None:
+    """Print a line, if that is possible."""
+    _Harmless(sys.stdout).write(f"{line}\n")
 
 
 class Reporter:
@@ -40,13 +66,13 @@ class Table(Reporter):
         if self._owes_last_row:
             self._show(state)
         if math.isfinite(outcome.point.f):
-            print(f"{state.options.title}: {outcome.message} f = {outcome.point.f:.8e}", flush=True)
+            say(f"{state.options.title}: {outcome.message}")
 
     def _show(self, state: RunState) -> None:
         if self._shown_at == -math.inf:
-            print(f"{'step':>10} {'epoch':>10} {'f':>16} {'gradient norm':>14} {'seconds':>9}")
+            say(f"{'step':>10} {'epoch':>10} {'f':>16} {'gradient norm':>14} {'seconds':>9}")
         f, norm, epoch, seconds = state.log[:, -1]
-        print(f"{state.last.k:10d} {epoch:10.2f} {f:16.8e} {norm:14.3e} {seconds:9.2f}", flush=True)
+        say(f"{state.last.k:10d} {epoch:10.2f} {f:16.8e} {norm:14.3e} {seconds:9.2f}")
         self._shown_at, self._owes_last_row = state.seconds, False
 
 
@@ -59,6 +85,8 @@ class Bar(Reporter):
             initial=start.snapshot.k,
             desc=start.options.title,
             unit="step",
+            file=_Harmless(sys.stderr),
+            dynamic_ncols=True,
             mininterval=0,  # `due` sets the pace
             miniters=1,
         )

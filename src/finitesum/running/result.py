@@ -2,11 +2,18 @@
 
 import copy
 import html
-from dataclasses import dataclass
+import os
+import pickle
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
 
 from finitesum.arrays import Array
+from finitesum.failures import warn_caller
 from finitesum.running import storage
 from finitesum.running.labels import changed_fields
+from finitesum.running.objective import RANDOM_FUN
 from finitesum.running.options import FilePath, MethodOptions
 from finitesum.running.state import Outcome, RunState, Status
 
@@ -33,8 +40,10 @@ class Result:
         The options used.
     status : Status
         How the run ended.
+    success : bool
+        Whether the status is ``CONVERGED``.
     message : str
-        The same, as a sentence.
+        How it ended in words, with how far it got and what to do next.
 
     Examples
     --------
@@ -63,6 +72,11 @@ class Result:
     _state: RunState
     _outcome: Outcome
 
+    @property
+    def success(self) -> bool:
+        """Whether the run converged."""
+        return self.status is Status.CONVERGED
+
     def save(self, path: FilePath) -> None:
         """Write the run to one ``.npz`` file, which is replaced whole or not at all.
 
@@ -71,7 +85,9 @@ class Result:
         path : str or Path
             The file's exact name; no suffix is added.
         """
-        storage.write(path, self._state, self._outcome)
+        own = self._state.options.checkpoint
+        is_checkpoint = own is not None and os.path.realpath(own) == os.path.realpath(path)
+        storage.write(path, self._state, self._outcome, is_checkpoint)
 
     @staticmethod
     def load(path: FilePath) -> "Result":
@@ -93,6 +109,16 @@ class Result:
             If the file is damaged, foreign, or of a newer format.
         """
         return make_result(*storage.read(path))
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = self._state._replace(options=_able_to_travel(self._state.options))
+        return vars(self) | {"options": _able_to_travel(self.options), "_state": state}
+
+    def __copy__(self) -> "Result":
+        return replace(self)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "Result":
+        return Result(**copy.deepcopy(vars(self), memo))  # unlike a pickle, with its functions
 
     def __repr__(self) -> str:
         return (
@@ -116,6 +142,48 @@ class Result:
         )
         # The classes keep Jupyter from reading text between dollar signs as mathematics.
         return f'<table class="tex2jax_ignore mathjax_ignore">{"".join(cells)}</table>'
+
+
+def _able_to_travel(options: MethodOptions) -> MethodOptions:
+    """Return the options without the functions that do not pickle."""
+    options = copy.copy(options)
+    for name, stand_in in ("callback", None), ("alpha", storage.unsaved_schedule):
+        try:
+            pickle.dumps(getattr(options, name))
+        except Exception:  # each kind of object refuses in its own way
+            setattr(options, name, stand_in)
+    return options
+
+
+def full_log(out: Result) -> Array:
+    """Return the log's columns, with the end point if it lies between logged points."""
+    log, state, end = (
+        np.array([out.fvec, out.nrmG, out.epoch, out.time]),
+        out._state,
+        out._outcome.point,
+    )
+    if end.k <= state.last.k:
+        return log
+    epoch = end.k * state.options.batchsize / state.N
+    return np.column_stack([log, [end.f, end.norm, epoch, state.seconds]])
+
+
+def warn_if_misleading(out: Result) -> None:
+    """Warn the user's own code of an ending that could be mistaken for a good one."""
+    if out.status is Status.DIVERGED:
+        return
+    if out.fun > out.fvec[0]:
+        text = (
+            f"f ended at {out.fun:.6g}, above its first value of {out.fvec[0]:.6g}. The best "
+            f"point, with f = {out.fun_best:.6g}, is x_best. Try a smaller alpha or scaled data."
+        )
+    elif RANDOM_FUN in out.message:
+        text = out.message
+    else:
+        return
+    warning = ConvergenceWarning(text)
+    warning.result = out  # a filter may turn it into an error
+    warn_caller(warning)
 
 
 def make_result(state: RunState, outcome: Outcome) -> Result:
@@ -145,8 +213,20 @@ def make_result(state: RunState, outcome: Outcome) -> Result:
     )
 
 
+class ConvergenceWarning(UserWarning):
+    """A run ended in a way that could be mistaken for a good one.
+
+    Attributes
+    ----------
+    result : Result
+        The run.
+    """
+
+    result: Result
+
+
 class DivergenceError(FloatingPointError):
-    """A NaN or infinity appeared in x, in the method's state, or from `fun`.
+    """A NaN or infinity appeared, or f ended above its first value by ``100 * (1 + |first f|)``.
 
     Attributes
     ----------

@@ -26,8 +26,13 @@ class Run:
     """A live run. `state` is replaced in one assignment, so it is never half a step."""
 
     def __init__(self, start: RunState, objective: Objective, *, tables: bool = True) -> None:
+        self._checkpoint = None
+        if start.options.checkpoint is not None:
+            self._checkpoint = Checkpoint(start)
+            start = self._checkpoint.start
         self.state = start
         self.outcome: Outcome | None = None
+        self.is_torn = self._is_random = self._has_asked_twice = False
         self._options = options = start.options
         self._objective = objective
         k = start.snapshot.k
@@ -40,11 +45,8 @@ class Run:
         self._follow_anchor()
 
         self._timetable = Timetable(options, start.N)
-        self._next_log = self._timetable.next_log(k) if start.log.size else 0
+        self._next_log = self._timetable.next_log(start.last.k) if start.log.size else 0
         self._logbook = Logbook(start.log)
-        self._checkpoint = None
-        if options.checkpoint is not None:
-            self._checkpoint = Checkpoint(options.checkpoint, start)
         self._reporter = reporter_for(start, self._timetable.end, tables)
         self._clock_zero = perf_counter() - start.seconds
 
@@ -56,9 +58,11 @@ class Run:
             if self._checkpoint and result.status is not Status.DIVERGED:
                 self._checkpoint.save(self.state, result._outcome)
         except BaseException as error:
-            self._rescue(error)
+            self.rescue(error)
             raise
         finally:
+            if self._checkpoint:
+                self._checkpoint.close()
             self._reporter.close(self.state, self.outcome or Outcome.unfinished(self.state))
         return result
 
@@ -86,10 +90,12 @@ class Run:
             if k == self._next_log:
                 self._log(known)
                 stopped = k > 0 and self._options.callback is not None and self._callback_stops()
-            elif k % _CHECK_EVERY == 0 and not (self.stepper.is_lazy or self.state.anchor):
-                require_finite(self.stepper)
+            elif k % _CHECK_EVERY == 0 and not self.stepper.is_lazy:
+                if not self.state.anchor:
+                    require_finite(self.stepper)
+                self._catch_state_up()
             if self.state.last.k == k:
-                self.outcome = endings.at_logged_point(self.state, stopped)
+                self.outcome = endings.at_logged_point(self.state, stopped, self._is_random)
             if self.outcome is None:
                 if k >= self._timetable.end:
                     self._end(known)
@@ -100,11 +106,15 @@ class Run:
         return self.outcome is None
 
     def _log(self, known: Value | None) -> None:
-        options, N, seed, _, _, last, best, anchor, _ = self.state
+        options, N, seed, _, _, last, best, anchor, _, call = self.state
         k = self.stepper.k
         measured = measure(self.stepper, self._objective, self.state, known)
         if measured is None:
             assert anchor is not None
+            if not self._has_asked_twice or anchor.misses + 1 == variance.PATIENCE:
+                self._is_random = self._objective.is_random(last.x, last.f, self.state.log[0, 0])
+                self._has_asked_twice = anchor.snapshot.k > 0  # noise may vanish at x0
+            self.is_torn = True
             anchor = variance.rejected(anchor, self.stepper)
             snapshot, point = self.stepper.snapshot(), last._replace(k=k)
         else:
@@ -116,9 +126,10 @@ class Run:
         seconds = perf_counter() - self._clock_zero
         log = self._logbook.add(point.f, point.norm, k * options.batchsize / N, seconds)
         best = better(best, point)
-        self.state = RunState(options, N, seed, snapshot, log, point, best, anchor, seconds)
+        self.state = RunState(options, N, seed, snapshot, log, point, best, anchor, seconds, call)
         self._next_log = self._timetable.next_log(k)
         self._follow_anchor()
+        self.is_torn = False
         self._reporter.logged(self.state)
 
     def _follow_anchor(self) -> None:
@@ -159,7 +170,10 @@ class Run:
         seconds = perf_counter() - self._clock_zero
         self.state = self.state._replace(snapshot=self.stepper.snapshot(), seconds=seconds)
 
-    def _rescue(self, error: BaseException) -> None:
+    def rescue(self, error: BaseException) -> None:
+        """Keep every finished step, in the exception and in the checkpoint."""
+        if not (self.is_torn or self.outcome or self.stepper.fault()):
+            self._catch_state_up()
         self.outcome = self.outcome or Outcome.unfinished(self.state, Status.INTERRUPTED)
         note = (
             f"The run up to step {self.state.snapshot.k} is in this exception's .result; "

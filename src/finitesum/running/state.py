@@ -20,11 +20,11 @@ class Status(enum.Enum):
     CONVERGED
         The gradient norm reached `gtol`.
     STALLED
-        With variance reduction, f no longer falls.
+        With variance reduction, f no longer falls. The point need not be a minimum.
     STOPPED
         The callback ended it.
     DIVERGED
-        A NaN or infinity appeared.
+        A NaN or infinity appeared, or f ended far above its first value.
     INTERRUPTED
         Ctrl-C or an exception cut it short.
     RUNNING
@@ -75,6 +75,7 @@ class RunState(NamedTuple):
     best: Point
     anchor: Anchor | None
     seconds: float
+    call: str = ""  # names the call that made this record, so that a retry knows its checkpoint
 
 
 class Outcome(NamedTuple):

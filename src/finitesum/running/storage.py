@@ -4,26 +4,22 @@ A released format must open for ever: to change anything here, or the meaning of
 arrays, raise FORMAT and keep reading the old files.
 """
 
-import contextlib
-import json
+import math
 import os
-import shutil
-import zipfile
-import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
 import numpy as np
 
 from finitesum.arrays import Array, Shape
+from finitesum.running.archive import read_archive, write_archive
 from finitesum.running.options import FilePath, MethodOptions, method_table
 from finitesum.running.state import Anchor, Outcome, Point, RunState, Status
 from finitesum.settings import checks_of
 from finitesum.stepping.stepper import Snapshot
 
 FORMAT = 1
-_HEADER = "finitesum"
 _SCHEDULE = "schedule"
 
 
@@ -35,53 +31,22 @@ def unsaved_schedule(k: int) -> float:
     )
 
 
-def write(path: FilePath, state: RunState, outcome: Outcome) -> None:
+def write(path: FilePath, state: RunState, outcome: Outcome, is_checkpoint: bool) -> None:
     """Save a run, leaving any earlier file whole if that fails."""
     writer = _Writer()
-    header = json.dumps(writer.header(state, outcome))
-    # Not np.savez: in NumPy 2.0 a failed write leaves its archive open, to fail again later.
-    with _replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
-        for name, array in {_HEADER: np.array(header), **writer.arrays}.items():
-            with archive.open(f"{name}.npy", "w", force_zip64=True) as entry:
-                np.save(entry, array, allow_pickle=False)
-
-
-@contextlib.contextmanager
-def _replacing(path: FilePath) -> Iterator[BinaryIO]:
-    target = Path(os.path.realpath(path))
-    draft = target.parent / f".{target.name[:40]}.{os.urandom(4).hex()}.tmp"
-    try:
-        with draft.open("xb") as file:
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        if target.is_file():
-            shutil.copymode(target, draft)
-        draft.replace(target)
-    except OSError as error:
-        raise type(error)(error.errno, error.strerror or str(error), os.fspath(path)) from error
-    finally:
-        with contextlib.suppress(OSError):
-            draft.unlink()
+    write_archive(
+        path, writer.header(state, outcome) | {"checkpoint": is_checkpoint}, writer.arrays
+    )
 
 
 def read(path: FilePath) -> tuple[RunState, Outcome]:
     """Load a run, or raise a ValueError that names the path and the cause."""
-    with open(path, "rb") as file:
-        try:
-            if file.read(2) != b"PK":
-                raise ValueError("it is empty or not an .npz file")
-            with zipfile.ZipFile(file) as raw:
-                if entry := raw.testzip():  # NumPy would parse an entry before its checksum
-                    raise zipfile.BadZipFile(f"wrong checksum of {entry}")
-            with np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
-                return _Reader(archive).run(path)
-        except ValueError as error:
-            cause = str(error)
-        except (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError) as error:
-            cause = f"it is truncated or damaged ({error})"
-        except (LookupError, TypeError, AttributeError) as error:
-            cause = f"a part is missing or damaged ({error})"
+    try:
+        return _Reader(*read_archive(path)).run(path)
+    except ValueError as error:
+        cause = str(error)
+    except (LookupError, TypeError, AttributeError, OverflowError) as error:
+        cause = f"a part is missing or damaged ({error})"
     raise ValueError(f"cannot load a saved run from {os.fspath(path)}: {cause}")
 
 
@@ -115,6 +80,8 @@ class _Writer:
             name = next((key for key, array in self.arrays.items() if array is value), name)
             self.arrays[name] = value
             return name
+        if isinstance(value, float) and not math.isfinite(value):
+            return str(value)  # strict JSON has no such numbers
         if isinstance(value, Status):
             return value.name
         if hasattr(value, "_asdict"):
@@ -129,10 +96,8 @@ class _Writer:
 class _Reader:
     """Builds the record again, and checks that its parts fit together."""
 
-    def __init__(self, archive: Mapping[str, Any]) -> None:
-        if _HEADER not in archive:
-            raise ValueError("it was not written by finitesum")
-        self._header = json.loads(str(archive[_HEADER]))
+    def __init__(self, header: Any, archive: Mapping[str, Array]) -> None:
+        self._header = header
         if self._header["format"] != FORMAT:
             raise ValueError(
                 f"it has format {self._header['format']}, newer than format {FORMAT} that this "
@@ -161,6 +126,7 @@ class _Reader:
             self._point(run["best"]),
             anchor,
             float(run["seconds"]),
+            str(run.get("call", "")),
         )
         return state, Outcome(
             Status[outcome["status"]],
@@ -177,8 +143,15 @@ class _Reader:
         if fields["alpha"] == _SCHEDULE:
             fields["alpha"] = unsaved_schedule
         if fields["bounds"] is not None:
-            fields["bounds"] = tuple(self._arrays.get(side, side) for side in fields["bounds"])
-        fields["checkpoint"] = Path(path).absolute() if fields["checkpoint"] else None
+            fields["bounds"] = tuple(
+                self._arrays[side] if side in self._arrays else float(side)
+                for side in fields["bounds"]
+            )
+        # An earlier file does not say, but a checkpoint is what a running run writes.
+        running = fields["checkpoint"] and self._header["outcome"]["status"] == "RUNNING"
+        fields["checkpoint"] = (
+            Path(path).absolute() if self._header.get("checkpoint", running) else None
+        )
         return method_table()[method](**fields)
 
     def _array(self, name: str, shape: Shape) -> Array:

@@ -12,11 +12,14 @@ Limit = float | Array
 def checked_bounds(name: str, value: Any) -> tuple[Limit, Limit]:
     """Return ``(lower, upper)``, each a float or a read-only float64 array."""
     if hasattr(value, "lb") and hasattr(value, "ub"):  # scipy.optimize.Bounds, without importing it
-        value = value.lb, value.ub
+        value = np.asanyarray(value.lb), np.asanyarray(value.ub)
     demand = f"{name} must be a tuple (lower, upper) of numbers or arrays, or a SciPy Bounds"
-    if isinstance(value, list) and any(isinstance(side, tuple) for side in value):
-        # For two coordinates this would pass as (lower, upper), with another meaning.
-        raise ValueError(f"{demand}; got a list of pairs. Write tuple(zip(*pairs)).")
+    if _could_be_pairs(value):
+        raise ValueError(
+            f"{name} could be (lower, upper) or SciPy's list of pairs; got {value!r:.60}. Write "
+            "(np.array(lower), np.array(upper)) or scipy.optimize.Bounds(lower, upper), where "
+            "lower holds the least value of each coordinate."
+        )
     try:
         low, high = value
     except (TypeError, ValueError):
@@ -29,6 +32,22 @@ def checked_bounds(name: str, value: Any) -> tuple[Limit, Limit]:
     if (np.ravel(lower) > np.ravel(upper)).any():
         raise ValueError(f"{name} are crossed: lower must not exceed upper")
     return lower, upper
+
+
+def _could_be_pairs(value: Any) -> bool:
+    """Say whether the value makes sense as one (low, high) per coordinate, with another meaning."""
+    if isinstance(value, list) and any(isinstance(side, tuple) for side in value):
+        return True
+    if isinstance(value, tuple) and all(isinstance(side, np.ndarray) for side in value):
+        return False
+    try:
+        (a, b), (c, d) = value
+        a, c = (-np.inf if low is None else float(low) for low in (a, c))
+        b, d = (np.inf if high is None else float(high) for high in (b, d))
+    except (TypeError, ValueError):
+        return False
+    # Nobody fixes every coordinate, and with b == c both readings agree.
+    return bool(a <= b and c <= d and (a < b or c < d) and b != c)
 
 
 def _limit(side: object, open_end: float, demand: str) -> Limit:

@@ -8,7 +8,7 @@ import numpy as np
 import scipy
 from numpy.typing import ArrayLike
 
-from finitesum.arrays import Array, Shape, check_shape, dense_gradient, real_array
+from finitesum.arrays import Array, Shape, check_shape, dense_gradient, real_array, refuse_masked
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,6 +68,8 @@ def nonzeros(g: Any, x: Array, source: str) -> tuple[Array, Array]:
 
 
 def _checked_indices(given: ArrayLike, count: int, what: str) -> Array:
+    if type(given) is not np.ndarray:
+        refuse_masked(given, f"{what} must have integer indices")
     indices = np.asarray(given)
     if indices.ndim != 1:
         raise ValueError(f"{what} must have 1-D indices; got shape {indices.shape}")

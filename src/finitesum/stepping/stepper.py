@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy import ndarray
 
-from finitesum.arrays import Array, dense_gradient, is_within
-from finitesum.rules.base import Rule, check_precision, own_fields
+from finitesum.arrays import Array, dense_gradient, is_within, refuse_masked
+from finitesum.rules.base import Rule, StepSize, check_precision, own_fields
 from finitesum.settings import optional, whole
 from finitesum.stepping.blocks import Blocks, aligned_rows, memory_order
 from finitesum.stepping.bounds import Box
@@ -56,6 +56,8 @@ class Stepper:
         The array that was given.
     k : int
         The steps taken so far.
+    alpha : float or callable
+        The step size or schedule. Setting it takes effect from the next step.
 
     Examples
     --------
@@ -67,6 +69,13 @@ class Stepper:
     >>> x
     array([0.99552791, 1.99552788])
     """
+
+    __slots__ = (
+        *("k", "box", "source", "has_seen_sparse", "read_only_x", "_given", "_x", "_rule"),
+        *("_threads", "_shape", "_dtype", "_slots", "_largest", "_ceiling", "_scale", "_lazy"),
+        *("_prepare_at", "_spread", "_memory", "_state", "_arrays", "_fading", "_skips_zeros"),
+        *("_kernel", "_blocks", "_apply"),
+    )
 
     def __init__(
         self, x: Array, rule: Rule, *, threads: int | None = None, bounds: object = None
@@ -135,6 +144,21 @@ class Stepper:
         """The array that is updated."""
         return self._given
 
+    @property
+    def alpha(self) -> StepSize:
+        """The step size or schedule."""
+        return self._rule.alpha
+
+    @alpha.setter
+    def alpha(self, value: StepSize) -> None:
+        rule = copy.copy(self._rule)
+        rule.alpha = value
+        rule = rule.checked()
+        check_precision(rule, self._dtype)
+        snapshot = self.snapshot()
+        self._build(self._given, rule, self._threads, self.box)
+        self.restore(snapshot)
+
     def step(self, g: Any) -> None:
         """Update x in place.
 
@@ -201,6 +225,10 @@ class Stepper:
         """Whether the last step visited only non-zeros."""
         return self._lazy is not None
 
+    def prepare_next(self) -> None:
+        """Ask the schedule for the next step's size."""
+        self._prepare(self.k + 1)
+
     def fault(self) -> str | None:
         """Say what, if anything, has left the range of x's dtype."""
         if not is_within(self._x, self._largest):
@@ -241,6 +269,7 @@ def _check_updatable(x: object) -> None:
     if not isinstance(x, np.ndarray) or x.dtype not in (np.float32, np.float64):
         found = f"an array of {x.dtype}" if isinstance(x, np.ndarray) else type(x).__name__
         raise TypeError(f"x must be a float32 or float64 array, to update in place; got {found}")
+    refuse_masked(x, "x must hold numbers")
     if x.size == 0:
         raise ValueError("x must have at least one entry")
     repeats = any(step == 0 and length > 1 for step, length in zip(x.strides, x.shape, strict=True))

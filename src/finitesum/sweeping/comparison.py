@@ -11,6 +11,7 @@ from finitesum.methods import Start
 from finitesum.running.labels import labels
 from finitesum.running.objective import BatchGradient, FullObjective, Objective
 from finitesum.running.options import MethodOptions, Options
+from finitesum.running.reporting import say
 from finitesum.running.result import Result, make_result
 from finitesum.running.run import Run
 from finitesum.running.sampling import draw_seed
@@ -63,7 +64,10 @@ def sweep(
     """
     objective, runs = Objective.checked(N, pgfun, fun), _checked(options)
     seeds = {id(rng): draw_seed(rng) for rng in {id(o.rng): o.rng for o in runs}.values()}
-    starts = [start_from(x0, objective.N, o, seeds[id(o.rng)]) for o in runs]
+    for o in runs:
+        if len(runs) > 1:
+            o.checkpoint = o.checkpoint  # branches of one run do not take over its file
+    starts = [start_from(x0, objective, o, seeds[id(o.rng)]) for o in runs]
     stacking = switch("vectorized", vectorized) and bool(runs) and can_stack(objective, starts[0])
     tasks = _tasks(starts) if stacking else [[i] for i in range(len(runs))]
 
@@ -81,13 +85,17 @@ def sweep(
             results.update(zip(task, done, strict=True))
             for i in task:
                 if runs[i].verbose:
-                    print(_summary(names[i].ljust(max(map(len, names))), results[i]), flush=True)
+                    say(_summary(names[i].ljust(max(map(len, names))), results[i]))
     except BaseException as error:
         for task, future in zip(tasks, futures, strict=False):
             if not future.cancel() and future.done() and future.exception() is None:
                 results.update(zip(task, future.result(), strict=True))
-        note = f"The {len(results)} finished runs are in this exception's .results."
-        attach(error, note, results=[results[i] for i in sorted(results)])
+        cut_short = getattr(error, "unfinished", [error.result] if hasattr(error, "result") else [])
+        note = (
+            f"The {len(results)} finished runs are in this exception's .results, and the "
+            f"{len(cut_short)} that it cut short are in .unfinished."
+        )
+        attach(error, note, results=[results[i] for i in sorted(results)], unfinished=cut_short)
         raise
     return [results[i] for i in range(len(runs))]
 

@@ -45,14 +45,22 @@ class Stack:
     """Steps are taken together. Each run is still judged by itself, and leaves if it diverges."""
 
     def __init__(self, starts: Sequence[RunState], objective: Objective) -> None:
-        self._objective = objective
+        self._objective, self.is_torn = objective, False
         self._runs = self._live = [Run(start, objective, tables=False) for start in starts]
         self.batches, self.gradient = self._runs[0].batches, objective.pgfun
         self._join()
 
     def complete(self) -> list[Result]:
         """Run to the end."""
-        drive(self)
+        try:
+            drive(self)
+        except BaseException as error:
+            if not self.is_torn:
+                self._share_out()
+            for run in reversed(self._live):
+                run.rescue(error)
+            vars(error)["unfinished"] = [run.result() for run in self._live]
+            raise
         return [run.result() for run in self._runs]
 
     def next_pause(self) -> tuple[int, float]:
@@ -63,19 +71,25 @@ class Stack:
         """Hand each run its part, with one call of `fun` for all. Say whether any goes on."""
         if self.stepper.has_seen_sparse:
             raise ValueError("pgfun returned a sparse gradient for a stack; use vectorized=False")
-        k, x, state, _ = self.stepper.snapshot()
-        for i, run in enumerate(self._live):
-            run.stepper.restore(Snapshot(k, x[i], state[:, i], None))
+        self._share_out()
+        k, count = self.stepper.k, len(self._live)
         known: dict[Run, Value] = {}
         if self._live[0].evaluates_at(k):
             sound = [run for run in self._live if run.stepper.fault() is None]
             if sound:
                 values = self._objective.values(np.stack([run.stepper.x for run in sound]))
                 known = dict(zip(sound, values, strict=True))
+        self.is_torn = True
         self._live = [run for run in self._live if run.judge(known.get(run))]
-        if 0 < len(self._live) < len(x):
+        if 0 < len(self._live) < count:
             self._join()
+        self.is_torn = False
         return bool(self._live)
+
+    def _share_out(self) -> None:
+        k, x, state, _ = self.stepper.snapshot()
+        for i, run in enumerate(self._live):
+            run.stepper.restore(Snapshot(k, x[i], state[:, i], None))
 
     def _join(self) -> None:
         rules = [run.state.options for run in self._live]
