@@ -18,7 +18,9 @@ settings.load_profile("seeded")
 
 
 def pytest_runtest_setup(item):
-    if item.name == "finitesum.plotting.plot" and not importlib.util.find_spec("matplotlib"):
+    if item.name == "finitesum.display.plotting.plot" and not importlib.util.find_spec(
+        "matplotlib"
+    ):
         pytest.skip("needs the extra plot")
 
 

@@ -121,6 +121,11 @@ def assert_same_run(found, expected, rtol=0.0):
     assert found.status is expected.status
 
 
+def state_of(stepper):
+    """Return the steps taken and the rule's state, as a pickle holds them."""
+    return stepper.__reduce__()[2]
+
+
 def peak_bytes(job):
     tracemalloc.start()
     try:

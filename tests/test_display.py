@@ -154,3 +154,8 @@ def test_the_end_point_is_drawn_between_logged_points(plot):
 def test_labels_are_shown_as_written(plot):
     out, names = solve(bowl(), maxit=2), ["_base", "run_$a_$b"]
     assert legend(plot(dict.fromkeys(names, out))) == names
+
+
+def test_the_html_lists_only_changed_options():
+    row = ET.fromstring(solve(bowl(), maxit=3, rho=0.5)._repr_html_())[-1]
+    assert row[1].text == "maxit=3, verbose=0, rng=0, rho=0.5"

@@ -14,11 +14,31 @@ LAYERS = [
     {"arrays", "settings", "extras", "failures"},
     {"rules"},
     {"stepping"},
-    {"running", "problems"},
-    {"methods", "plotting", "gradient_check"},
+    {"options", "objective", "problems"},
+    {"record"},
+    {"saving", "solvers"},
+    {"result"},
+    {"display"},
+    {"running"},
+    {"methods", "gradient_check"},
     {"sweeping", "scipy_adapter"},
     {"__init__"},
 ]
+PACKAGE = ROOT / "src" / "finitesum"
+
+
+def source_nodes():
+    for file in PACKAGE.rglob("*.py"):
+        for node in ast.walk(ast.parse(file.read_text(encoding="utf-8"))):
+            yield file, node
+
+
+def imported(node):
+    """Return the full names that a statement imports."""
+    if isinstance(node, ast.ImportFrom):
+        assert node.level == 0
+        return [f"{node.module}.{alias.name}" for alias in node.names]
+    return [alias.name for alias in node.names] if isinstance(node, ast.Import) else []
 
 
 def test_importing_loads_nothing_heavy():
@@ -29,9 +49,7 @@ def test_importing_loads_nothing_heavy():
 
 
 def test_public_names_are_documented_and_not_shadowed():
-    modules = {
-        module.name.split(".")[-1] for module in pkgutil.walk_packages(fs.__path__, "finitesum.")
-    }
+    modules = {module.name for module in pkgutil.iter_modules(fs.__path__)}
     reference = (ROOT / "docs" / "reference.md").read_text(encoding="utf-8")
     for name in fs.__all__:
         assert name not in modules
@@ -41,13 +59,23 @@ def test_public_names_are_documented_and_not_shadowed():
 
 def test_imports_point_one_way():
     depth = {name: i for i, layer in enumerate(LAYERS) for name in layer}
-    package = ROOT / "src" / "finitesum"
-    for file in package.rglob("*.py"):
-        own = file.relative_to(package).parts[0].removesuffix(".py")
-        for node in ast.walk(ast.parse(file.read_text(encoding="utf-8"))):
-            if isinstance(node, ast.ImportFrom) and node.module.startswith("finitesum."):
-                other = node.module.split(".")[1]
-                assert other == own or depth[other] < depth[own], (file, node.module)
+    for file, node in source_nodes():
+        own = file.relative_to(PACKAGE).parts[0].removesuffix(".py")
+        for package, other, *_ in (f"{name}.__init__".split(".") for name in imported(node)):
+            assert package != "finitesum" or other == own or depth[other] < depth[own], (
+                file,
+                other,
+            )
+
+
+def test_no_module_reaches_into_anothers_private_members():
+    of_named_tuples = {"_replace", "_asdict"}
+    for file, node in source_nodes():
+        assert not any(re.search(r"\._[a-z]", name, re.I) for name in imported(node)), file
+        if isinstance(node, ast.Attribute) and re.match(r"_[a-z]", node.attr, re.I):
+            is_own = ast.unparse(node.value) == "self" or node.attr in of_named_tuples
+            declared = rf"(self\.|def |^    ){node.attr}\b"
+            assert is_own or re.search(declared, file.read_text("utf-8"), re.M), (file, node.attr)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -8,7 +8,7 @@ import scipy.sparse
 from numpy.testing import assert_allclose, assert_array_equal
 
 import finitesum as fs
-from finitesum.problems import matrices
+from finitesum.problems.data import matrix
 from support import assert_same_run, data, output_of, peak_bytes, solve
 
 each_problem = pytest.mark.parametrize("problem", [fs.Logistic, fs.LeastSquares])
@@ -69,8 +69,8 @@ def plain(problem, A, b, mu, intercept, x):
 def test_every_kind_of_data_gives_the_definition(
     problem, kind, intercept, may_copy, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr(matrices, "_CHUNK_BYTES", 500)
-    monkeypatch.setattr(matrices, "_COPY_BYTES", 10**6 * may_copy)
+    monkeypatch.setattr(matrix, "CHUNK_BYTES", 500)
+    monkeypatch.setattr(matrix, "COPY_BYTES", 10**6 * may_copy)
     A, b = data(N=300, density=0.3)
     A[:, 2] = A[0] = A[-1] = 0
     given, rng = KINDS[kind](A, tmp_path), np.random.default_rng(1)
@@ -81,7 +81,8 @@ def test_every_kind_of_data_gives_the_definition(
 
     f, g, scores = plain(problem, A, b, 0.1, intercept, x)
     assert_allclose(np.append(*p.fun(x)), np.append(f, g), atol=1e-13)
-    assert_allclose([part[0] for part in map(np.ravel, p.fun(stack))], [f, g[0]], atol=1e-13)
+    expected = [np.append(*plain(problem, A, b, 0.1, intercept, point)[:2]) for point in stack]
+    assert_allclose(np.column_stack(p.fun(stack)), expected, atol=1e-13)
     assert_allclose(
         p.predict(x, given),
         np.where(scores > 0, 1, -1) if problem is fs.Logistic else scores,

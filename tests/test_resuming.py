@@ -169,11 +169,11 @@ def rewrite(path, change):
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        (lambda header, _: header.update(format=2), "format 2, newer"),
+        (lambda header, _: header.update(format=3), "format 3, newer"),
         (lambda header, _: header.update(method="lion"), "'lion' is unknown"),
-        (lambda header, _: header["run"].pop("seed"), "missing"),
-        (lambda _, entries: entries.update({"run.snapshot.state": np.ones(1)}), "damaged"),
-        (lambda _, entries: entries.update({"run.log": np.array([Bomb()])}), "pickle"),
+        (lambda header, _: header.pop("seed"), "missing"),
+        (lambda _, entries: entries.update({"state.M": np.ones(1)}), "damaged"),
+        (lambda _, entries: entries.update({"log.f": np.array([Bomb()])}), "pickle"),
     ],
 )
 def test_a_tampered_file_names_the_path_and_cause(path, change, cause):
@@ -363,3 +363,22 @@ def test_sigint(path):
     assert caught.status is fs.Status.INTERRUPTED
     assert_same_run(fs.Result.load(path), caught)
     assert_goes_on_unbroken(caught, p)
+
+
+class Mine(fs.SGDOptions):
+    pass
+
+
+class Retitled(fs.SGDOptions):
+    title = "Retitled"
+
+
+@pytest.mark.parametrize("kind", [Mine, Retitled])
+def test_a_run_that_would_load_as_another_class_is_not_saved(kind, path):
+    out = fs.sgd(*vars(bowl()).values(), kind(maxit=3, verbose=0))[1]
+    with pytest.raises(TypeError, match=f"{kind.__name__} cannot be saved"):
+        out.save(path)
+    with pytest.raises(TypeError, match="cannot be saved") as caught:
+        fs.sgd(*vars(bowl()).values(), kind(checkpoint=path, verbose=0))
+    assert (caught.value.result.nit, os.listdir(path.parent)) == (0, [])
+    assert type(pickle.loads(pickle.dumps(out)).options) is kind

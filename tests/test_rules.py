@@ -1,4 +1,5 @@
 import json
+from dataclasses import dataclass
 
 import numpy as np
 import pytest
@@ -8,7 +9,18 @@ from numpy.testing import assert_allclose
 
 import finitesum as fs
 import oracle
-from support import METHODS, TESTS, bowl, each_dtype, each_method, rule_fields, solve, variant
+from finitesum.rules.base import Rule
+from support import (
+    METHODS,
+    TESTS,
+    bowl,
+    each_dtype,
+    each_method,
+    rule_fields,
+    solve,
+    state_of,
+    variant,
+)
 
 BOOK = json.loads((TESTS / "data" / "textbook_runs.json").read_text())
 
@@ -74,9 +86,32 @@ def test_a_long_rest_leaves_no_subnormal_state_and_the_right_x(method, dtype):
     stepper = fs.Stepper(np.zeros(2, dtype), rule)
     for g in gradients[:-2]:
         stepper.step(g)
-    state = abs(stepper.snapshot().state)
+    state = np.abs(list(state_of(stepper)[1].values()))
     assert not np.any((state > 0) & (state < np.finfo(dtype).tiny))
     for g in gradients[-2:]:
         stepper.step(g)
     expected, path_length = oracle.follow(rule, np.zeros(2), gradients)
     assert np.all(abs(stepper.x - expected) <= 200 * np.finfo(dtype).eps * path_length)
+
+
+@dataclass(kw_only=True)
+class Harmonic(Rule):
+    """A rule that asks for no short cut, though its gain varies and it moves where g is zero."""
+
+    title = "Harmonic"
+
+    def slots(self):
+        return ()
+
+    def coefficients(self, k, alpha):
+        return (alpha / k,)
+
+    def direction(self, g, state, numbers, scratch):
+        return g + 1
+
+
+def test_a_rule_that_declares_nothing_is_stepped_safely():
+    stepper = fs.Stepper(np.zeros(2), Harmonic(alpha=6))
+    for _ in range(3):
+        stepper.step(fs.SparseGradient([0], [1.0]))
+    assert stepper.x.tolist() == [-22, -11]

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 import finitesum as fs
-from support import METHODS, bowl, each_dtype, each_method, peak_bytes, rule_fields, solve
+from support import METHODS, bowl, each_dtype, each_method, peak_bytes, rule_fields, solve, state_of
 
 SHAPE = (6, 3)
 FORMS = ["flat", "rows", "scipy", "dense", "gap"]
@@ -80,10 +80,10 @@ def test_the_reference_catch_up():
 def test_a_bad_gradient_changes_nothing(method, g, error, words):
     stepper = fs.Stepper(np.ones(SHAPE), METHODS[method].rule())
     stepper.step(fs.SparseGradient([0], [1.0]))
-    before = stepper.snapshot()
+    before = state_of(stepper), stepper.x.copy()
     with pytest.raises(error, match=words):
         stepper.step(g)
-    np.testing.assert_equal(stepper.snapshot(), before)
+    np.testing.assert_equal((state_of(stepper), stepper.x), before)
 
 
 @pytest.mark.parametrize("kind", [scipy.sparse.csr_matrix, scipy.sparse.coo_array])
@@ -100,9 +100,9 @@ def test_a_scipy_row_or_column_stands_for_a_vector(kind, shape):
 def test_resting_coordinates_are_not_visited(rule):
     stepper = fs.Stepper(np.zeros(10**6), rule)
     stepper.step(fs.SparseGradient([0], [1.0]))
-    before = stepper.snapshot().state[:, 0]
+    before = [array[0] for array in state_of(stepper)[1].values()]
     assert peak_bytes(lambda: stepper.step(fs.SparseGradient([5], [1.0]))) < 10_000
-    assert_array_equal(stepper.snapshot().state[:, 0], before)
+    assert [array[0] for array in state_of(stepper)[1].values()] == before
 
 
 def test_a_sparse_pgfun_is_lent_the_live_x_read_only():

@@ -1,3 +1,4 @@
+import dataclasses
 import multiprocessing
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 
@@ -198,3 +199,25 @@ def test_executors_give_the_serial_results(executor):
     with pytest.raises(ValueError, match="schedule") as caught:
         swept(p, [GRID[0], options(alpha=np.negative), *GRID], executor=executor)
     assert_as_if_alone(caught.value.results[:1], p, GRID[:1])
+
+
+def test_what_a_stack_cannot_honour_runs_alone(tmp_path):
+    p, seen, shapes = logistic(), [], []
+    extras = [{"callback": seen.append}, {"gtol": 0}, {"bounds": (-9, 9)}, {"alpha": schedule}]
+    grid = [options(maxit=12, rho=rho, **extra) for rho in (0.5, 0.6) for extra in extras]
+    grid += [options(maxit=12, checkpoint=tmp_path / name, checkpoint_every=0) for name in "ab"]
+    grid += [Marked(maxit=12, mark=mark, rng=0, verbose=0) for mark in (1.0, 2.0)]
+    swept(watched(p, shapes), grid, vectorized=True)
+    assert set(shapes) == {(7,)}
+    assert (len(seen), fs.Result.load(tmp_path / "b").status) == (4, fs.Status.MAXIT)
+
+
+@dataclasses.dataclass(kw_only=True)
+class Marked(fs.SGDOptions):
+    mark: float = 0.0  # a field that declares no traits
+
+
+def test_runs_that_differ_only_in_what_they_print_share_a_stack():
+    shapes, grid = [], [options(maxit=3, verbose=v, checkpoint_every=v) for v in (0, 1)]
+    swept(watched(logistic(), shapes), grid, vectorized=True)
+    assert shapes[-3:] == [(2, 7)] * 3

@@ -1,33 +1,28 @@
 """Stochastic optimisers for ``f(x) = (1/N) sum f_i(x)``, in NumPy. Start with `adadelta`."""
 
+from finitesum.display.plotting import plot
 from finitesum.gradient_check import check_gradient
-from finitesum.methods import (
+from finitesum.methods import adadelta, adagrad, adam, rmsprop, sgd
+from finitesum.options.shared import Options
+from finitesum.options.table import (
     AdaDeltaOptions,
     AdaGradOptions,
     AdamOptions,
     RMSPropOptions,
     SGDOptions,
-    adadelta,
-    adagrad,
-    adam,
-    rmsprop,
-    sgd,
 )
-from finitesum.plotting import plot
-from finitesum.problems.least_squares import LeastSquares
-from finitesum.problems.logistic import Logistic
-from finitesum.rules.adadelta_rule import AdaDelta
-from finitesum.rules.adagrad_rule import AdaGrad
-from finitesum.rules.adam_rule import Adam
-from finitesum.rules.rmsprop_rule import RMSProp
-from finitesum.rules.sgd_rule import SGD
-from finitesum.running.options import Options
-from finitesum.running.result import ConvergenceWarning, DivergenceError, Result
-from finitesum.running.state import Status
+from finitesum.problems.models import LeastSquares, Logistic
+from finitesum.record import Status
+from finitesum.result import ConvergenceWarning, DivergenceError, Result
+from finitesum.rules.adadelta import AdaDelta
+from finitesum.rules.adagrad import AdaGrad
+from finitesum.rules.adam import Adam
+from finitesum.rules.rmsprop import RMSProp
+from finitesum.rules.sgd import SGD
 from finitesum.scipy_adapter import scipy_method
 from finitesum.stepping.sparse_gradient import SparseGradient
 from finitesum.stepping.stepper import Stepper
-from finitesum.sweeping.comparison import sweep
+from finitesum.sweeping.sweep import sweep
 
 __all__ = [
     "SGD",

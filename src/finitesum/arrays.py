@@ -104,9 +104,14 @@ def differ(f: float, other: float, eps: float, scale: float = 0.0) -> bool:
     return not abs(f - other) <= eps**0.6 * abs(f) + 100 * eps * abs(scale)
 
 
+def is_finite(array: Array) -> bool:
+    """Say whether a floating-point array is free of NaN and infinity."""
+    return is_within(array, float(np.finfo(array.dtype).max))
+
+
 def is_within(array: Array, limit: float) -> bool:
     """Say whether every entry is a number no larger in size than `limit`."""
-    entries = array.ravel()
+    entries = array.ravel("K")
     # One pass of BLAS settles nearly every case.
     if math.sqrt(quiet().run(entries.dot, entries)) <= limit:
         return True

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from finitesum.arrays import Array, as_point, norm, precision
-from finitesum.running.objective import RANDOM_FUN, BatchGradient, FullObjective, Objective
+from finitesum.objective import RANDOM_FUN, BatchGradient, FullObjective, Objective
 from finitesum.stepping.sparse_gradient import as_dense
 
 _DIRECTIONS = 5

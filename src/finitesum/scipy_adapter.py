@@ -8,15 +8,15 @@ from typing import Any
 import numpy as np
 import scipy
 
-import finitesum.methods  # noqa: F401  (it fills the table of methods)
 from finitesum.arrays import Array
-from finitesum.running.objective import Objective
-from finitesum.running.options import method_table
-from finitesum.running.result import Result, warn_if_misleading
+from finitesum.objective import Objective
+from finitesum.options.table import METHODS
+from finitesum.record import Status
+from finitesum.result import Result
+from finitesum.running.endings import warn_if_misleading
 from finitesum.running.run import Run
 from finitesum.running.starting import start_from
-from finitesum.running.state import Status
-from finitesum.settings import checks_of, one_of, signature
+from finitesum.settings import one_of, signature, traits_of
 
 _DEFAULT_TOL = 1e-5  # as in SciPy's BFGS
 _CODES = {
@@ -55,7 +55,7 @@ def scipy_method(name: str) -> Callable[..., Any]:
     True
     """
     name = name.lower() if isinstance(name, str) else name
-    return functools.partial(_minimize, one_of(*sorted(method_table()))("name", name))
+    return functools.partial(_minimize, one_of(*sorted(METHODS))("name", name))
 
 
 class _FullProblem:
@@ -106,8 +106,7 @@ def _minimize(
     else:
         batch = (lambda x, idx: pgfun(x, idx, *args)) if args else pgfun
         objective = Objective.checked(N, batch, full.value)
-    kind = method_table()[name]
-    opts = kind(bounds=_sides(bounds), callback=_relay(callback), **_fields(name, options))
+    opts = METHODS[name](bounds=_sides(bounds), callback=_relay(callback), **_fields(name, options))
     out = Run(start_from(x0, objective, opts), objective).complete()
     warn_if_misleading(out)
 
@@ -138,7 +137,7 @@ def _fields(name: str, options: dict[str, Any]) -> dict[str, Any]:
     }
     if maxiter is not None:
         fields["maxit"] = 2**62 if maxiter == np.inf else maxiter
-    known = checks_of(method_table()[name])
+    known = traits_of(METHODS[name])
     if unknown := [option for option in options if option not in known]:
         message = f"Unknown solver options: {', '.join(unknown)}"
         warnings.warn(message, scipy.optimize.OptimizeWarning, stacklevel=4)

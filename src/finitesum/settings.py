@@ -1,4 +1,4 @@
-"""Dataclasses of settings, in which each field states its default and its check once."""
+"""Dataclasses of settings, in which each field states its default, check and traits once."""
 
 import dataclasses
 import difflib
@@ -7,7 +7,7 @@ import inspect
 import numbers
 import sys
 from collections.abc import Callable
-from typing import Any, Self
+from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 
@@ -15,17 +15,38 @@ import numpy as np
 Check = Callable[[str, Any], Any]
 
 
-def setting(default: object, check: Check) -> Any:
-    """Declare a field of a `Settings` dataclass."""
-    return dataclasses.field(default=default, metadata={"check": check})
+class Traits(NamedTuple):
+    """How a field is treated. Each default is the safe one."""
+
+    default: Any
+    check: Check = lambda name, value: value
+    #: A resumed run keeps the saved value unless another is named. A "fixed" field may not differ,
+    #: and a "free" one may. A "fresh" one is always that of the new options.
+    resuming: Literal["fixed", "free", "fresh"] = "fixed"
+    #: A run goes "alone" unless the field is at its default. Or the runs of a stack must have the
+    #: "same" value, or it is a number that "varies" between them, or a stack "ignores" it.
+    stacking: Literal["alone", "same", "varies", "ignores"] = "alone"
+    #: Whether it tells runs apart in a legend.
+    labelled: bool = True
+    #: What a file holds in place of the value.
+    saved: Callable[[Any], Any] = lambda value: value
+
+    def is_default(self, value: object) -> bool:
+        """Say whether the value is the field's default."""
+        return isinstance(value, str | int | float | None) and bool(value == self.default)
 
 
-def _checks_of(kind: type) -> dict[str, Check | None]:
-    return {field.name: field.metadata.get("check") for field in dataclasses.fields(kind)}
+def setting(default: object, check: Check, **traits: Any) -> Any:
+    """Declare a field of a `Settings` dataclass, with its `Traits`."""
+    return dataclasses.field(default=default, metadata={"traits": Traits(default, check, **traits)})
 
 
-#: Returns the names of a dataclass's fields, each with its check.
-checks_of: Callable[[type], dict[str, Check | None]] = functools.cache(_checks_of)
+def _traits_of(kind: type) -> dict[str, Traits]:
+    return {f.name: f.metadata.get("traits", Traits(f.default)) for f in dataclasses.fields(kind)}
+
+
+#: Returns the names of a dataclass's fields, each with its traits.
+traits_of: Callable[[type], dict[str, Traits]] = functools.cache(_traits_of)
 
 
 @dataclasses.dataclass(kw_only=True)
@@ -39,12 +60,11 @@ class Settings:
 
     def __post_init__(self) -> None:
         values = vars(self)
-        for name, check in checks_of(type(self)).items():
-            if check is not None:
-                values[name] = check(name, values[name])
+        for name, traits in traits_of(type(self)).items():
+            values[name] = traits.check(name, values[name])
 
     def __setattr__(self, name: str, value: object) -> None:
-        names, values = checks_of(type(self)), vars(self)
+        names, values = traits_of(type(self)), vars(self)
         if name not in names:
             close = difflib.get_close_matches(name, names, n=1)
             hint = f"Did you mean {close[0]!r}?" if close else f"It has {', '.join(names)}."

@@ -1,79 +1,73 @@
 """The mean of a loss of ``A @ x``, plus a penalty."""
 
-from abc import ABC, abstractmethod
-from collections.abc import Callable
-from functools import cached_property
 from typing import Any
 
 import numpy as np
-import scipy
 from numpy import ndarray
 from numpy.typing import ArrayLike
 
-from finitesum.arrays import Array, quiet, real_array, refuse_masked
-from finitesum.problems.matrices import as_matrix, is_finite, product
-from finitesum.problems.rows import Rows
-from finitesum.problems.tables import as_table, column_names, in_column_order, refuse_reordered
+from finitesum.arrays import Array, is_finite, quiet, real_array, refuse_masked
+from finitesum.problems.batches import Batches, add_penalty
+from finitesum.problems.data.dataset import Dataset, Samples, as_matrix
+from finitesum.problems.data.dense import DenseMatrix
+from finitesum.problems.data.tables import (
+    as_numbers,
+    as_table,
+    column_names,
+    in_column_order,
+    refuse_reordered,
+)
+from finitesum.problems.losses import Loss
 from finitesum.settings import non_negative, switch
 from finitesum.stepping.sparse_gradient import SparseGradient
 
-Samples = Array | slice
-
-#: Below this size OpenBLAS stays on one thread. SciPy's copy of it would otherwise fight NumPy's.
-_SMALL_BATCH_ENTRIES = 9000
 _INDEX = np.dtype(np.intp)
-_MADE_ON_DEMAND = ("_gemv", "_penalty_shares")
 
 
-class LinearModel(ABC):
-    """``mean(loss(A @ x, b)) + mu * x @ x``. A subclass supplies the loss."""
+class LinearModel:
+    """``mean(loss(A @ x, b)) + mu * x @ x``, composed of data and a loss.
+
+    A point has the shape of `x0`, and a stack of points has one more axis in front.
+    """
+
+    loss: Loss
 
     def __init__(self, A: Any, b: ArrayLike, mu: float | None, intercept: bool) -> None:
-        self._matrix = as_matrix(A)
-        self.N, self._columns = self._matrix.shape
-        self._dtype = self._matrix.dtype
+        matrix = as_matrix(A)
+        self.N, self._columns = matrix.shape
         if self.N == 0 or self._columns == 0:
-            raise ValueError(f"A must have a row and a column; got shape {self._matrix.shape}")
-        self._names = column_names(A)
+            raise ValueError(f"A must have a row and a column; got shape {matrix.shape}")
+        self._names, self._dtype = column_names(A), matrix.dtype
         refuse_masked(b, "b must have a value for each sample")
         refuse_reordered(A, b, "b")
-        targets = np.asarray(b)
-        if targets.shape not in ((self.N,), (self.N, 1), (1, self.N)):
+        if (shape := np.shape(b)) not in ((self.N,), (self.N, 1), (1, self.N)):
             raise ValueError(
-                f"b must have one entry for each of A's {self.N} rows; got shape {targets.shape}"
+                f"b must have one entry for each of A's {self.N} rows; got shape {shape}"
             )
-        self._mu: float = non_negative("mu", self._default_mu() if mu is None else mu)
+        self._mu: float = non_negative("mu", 0.01 / self.N if mu is None else mu)
         self._intercept: bool = switch("intercept", intercept)
-        self._shape = (self._columns + self._intercept,)
-        self._targets = self._encode(b, self._dtype)
-        if not self._matrix.is_finite():
+        self.data = Dataset(matrix, self._encode(b), self._intercept)
+        self._shape = (self._columns + self._intercept, *self.loss.scores)
+        self._batches: Batches | None = None
+        if not all(rows.is_finite() for _, rows in matrix.chunks()):
             raise ValueError("the features A must be finite, but some are NaN or infinity")
-        self._twice_mu = np.array(2 * self._mu, self._dtype)
-        takes_table = self._matrix.has_table and not self._intercept
-        self._small_batch = _SMALL_BATCH_ENTRIES // self._columns if takes_table else 0
 
-    @cached_property
-    def _gemv(self) -> Callable[..., Array]:
-        gemv: Callable[..., Array] = scipy.linalg.get_blas_funcs("gemv", dtype=self._dtype)
-        return gemv
-
-    def _default_mu(self) -> float:
-        return 0.0
-
-    @abstractmethod
-    def _encode(self, b: Any, dtype: np.dtype[Any]) -> Array:
+    def _encode(self, b: Any) -> Array:
         """Check b, and return the targets that the loss takes."""
-
-    @abstractmethod
-    def _losses(self, scores: Array, samples: Samples) -> Array:
-        """Return each sample's loss."""
-
-    @abstractmethod
-    def _slopes(self, scores: Array, samples: Samples) -> Array:
-        """Return the derivative of each sample's loss by its score. It may overwrite `scores`."""
+        targets = quiet().run(np.array, as_numbers(b, "b").ravel(), self._dtype)
+        if not is_finite(targets):
+            raise ValueError(f"b must be finite in {self._dtype}, but it holds NaN or infinity")
+        return targets
 
     def _decode(self, scores: Array) -> Array:
+        """Return the predictions that go with these scores."""
         return scores
+
+    def _start_batches(self) -> Batches:
+        # `fun` must see what the batches' copies hold, even if the caller changes A.
+        self.data = self.data._replace(matrix=self.data.matrix.detached())
+        self._batches = batches = Batches(self.data, self.loss, self._mu)
+        return batches
 
     @property
     def mu(self) -> float:
@@ -102,21 +96,12 @@ class LinearModel(ABC):
         """
         if type(idx) is not ndarray or idx.dtype is not _INDEX or idx.ndim != 1 or not len(idx):
             idx = self._as_samples(idx)
+        batches = self._batches or self._start_batches()
         if type(x) is not ndarray or x.shape != self._shape or x.dtype != self._dtype:
             x = self._as_points(x)
-        elif (size := len(idx)) <= self._small_batch:
-            # Here the cost is the number of calls, so BLAS does the weighted sum of the rows, the
-            # mean and the penalty in one.
-            block: Any = self._matrix.table.take(idx, 0)
-            slopes = self._slopes(quiet().run(block.dot, x), idx)
-            return self._gemv(1 / size, block.T, slopes, 2 * self._mu, x)
-        return quiet().run(self._batch_gradient, x, idx)
-
-    def _batch_gradient(self, x: Array, idx: Array) -> Array:
-        rows = self._matrix.batch(idx, x.ndim > 1)
-        slopes = self._slopes(self._scores(rows, x), idx)
-        slopes /= len(idx)
-        return self._penalised(self._gradient(rows, slopes), x)
+        elif len(idx) <= batches.small_up_to:
+            return quiet().run(batches.small, x, idx)
+        return self._turned(quiet().run(batches.general, self._turned(x), idx))
 
     def fun(self, x: Array) -> tuple[Any, Array]:
         """Return the objective over all samples, and its gradient.
@@ -136,17 +121,14 @@ class LinearModel(ABC):
         return quiet().run(self._value, self._as_points(x))
 
     def _value(self, x: Array) -> tuple[Any, Array]:
-        total: Any = 0.0
-        g: Any = None
-        for where, rows in self._matrix.chunks():
-            scores = self._scores(rows, x)
-            total += np.add.reduce(self._losses(scores, where), -1, np.float64)
-            slopes = self._slopes(scores, where)
-            slopes /= self.N
-            part = self._gradient(rows, slopes)
-            g = part if g is None else np.add(g, part, g)
-        weights = x[..., : self._columns]
-        return total / self.N + self._mu * np.vecdot(weights, weights), self._penalised(g, x)
+        x = self._turned(x)
+        total, g = self.data.total(_sums, self.loss, x, self.N)
+        if g.dtype != x.dtype:
+            g = g.astype(np.result_type(x, self._dtype))
+        weights = x[..., :-1] if self._intercept else x
+        squares = np.vecdot(weights, weights)
+        f = total / self.N + self._mu * (squares.sum(-1) if self.loss.scores else squares)
+        return f, self._turned(add_penalty(g, x, self._mu, self._intercept))
 
     def sparse_pgfun(self, x: Array, idx: Array) -> SparseGradient:
         """Return a batch gradient that has entries only for the batch's own features.
@@ -167,31 +149,14 @@ class LinearModel(ABC):
         SparseGradient
             The mean gradient of the samples.
         """
+        if type(idx) is not ndarray or idx.dtype is not _INDEX or idx.ndim != 1 or not len(idx):
+            idx = self._as_samples(idx)
         if type(x) is not ndarray or x.shape != self._shape or x.dtype != self._dtype:
-            x = self._as_points(x).ravel()
-            if x.shape != self._shape:
+            x = self._as_points(x)
+            if x.size != np.prod(self._shape):
                 raise ValueError("sparse_pgfun takes one point at a time, not a stack")
-        return quiet().run(self._sparse_gradient, x, self._as_samples(idx))
-
-    def _sparse_gradient(self, x: Array, idx: Array) -> SparseGradient:
-        rows = self._matrix.listed(idx)
-        columns = rows.columns
-        entries = x.take(columns)
-        scores = rows.times_gathered(entries)
-        slopes = self._slopes(scores + x[-1] if self._intercept else scores, idx)
-        values = rows.weighted(slopes)
-        if self._mu:
-            entries *= self._penalty_shares.take(columns)
-            values += entries
-        if self._intercept:
-            columns, values = np.append(columns, self._columns), np.append(values, slopes.sum())
-        values *= 1 / len(idx)
-        return SparseGradient(columns, values)
-
-    @cached_property
-    def _penalty_shares(self) -> Array:
-        shares = 2 * self._mu * self.N / np.maximum(self._matrix.column_counts(), 1)
-        return np.asarray(shares, self._dtype)
+            x = x.reshape(self._shape)
+        return quiet().run((self._batches or self._start_batches()).sparse, x, idx)
 
     def predict(self, x: Array, A: Any) -> Array:
         """Return the model's answer for each row of `A`.
@@ -208,19 +173,22 @@ class LinearModel(ABC):
         ndarray
             The caller's own labels from `Logistic`; values from `LeastSquares`.
         """
-        return self._decode(
-            self._new_scores(as_table(in_column_order(A, self._names)), self._as_points(x))
-        )
+        return self._decode(self._scores(x, A))
 
-    def _new_scores(self, A: Any, x: Array) -> Array:
+    def _scores(self, x: Array, A: Any) -> Array:
+        A, x = as_table(in_column_order(A, self._names)), self._turned(self._as_points(x))
         if A.shape[1] != self._columns:
             raise ValueError(f"A must have {self._columns} columns; got shape {A.shape}")
-        scores = quiet().run(product, A, x[..., : self._columns])
+        scores = quiet().run(_product, A, x[..., : self._columns])
         if self._intercept:
             scores += x[..., -1:]
         if not is_finite(scores):
             raise ValueError("A @ x is not finite: A or x holds NaN or infinity")
         return scores
+
+    def _turned(self, x: Array) -> Array:
+        """Move the coordinates of points with a column per class to the last axis, or back."""
+        return x.swapaxes(-1, -2) if self.loss.scores else x
 
     def _as_samples(self, given: ArrayLike) -> Array:
         demand = f"idx must be a 1-D array of at least one integer, or a mask of {self.N} booleans"
@@ -232,32 +200,36 @@ class LinearModel(ABC):
         return idx.astype(np.intp, copy=False)
 
     def _as_points(self, given: ArrayLike) -> Array:
+        if type(given) is ndarray and given.shape == self._shape and given.dtype == self._dtype:
+            return given
         x = real_array(given, "x must hold real numbers")
         if x.shape == (*self._shape, 1) and x.size > 1:  # a column, as MATLAB has it
-            x = x.ravel()
-        if x.shape[-1:] != self._shape or x.ndim > 2:
+            x = x[..., 0]
+        if self._shape not in (x.shape, x.shape[1:]):
             raise ValueError(f"x must have shape {self._shape}, as p.x0 has; got shape {x.shape}")
         return x if x.dtype.kind == "f" else x.astype(np.float64)
 
-    def _scores(self, rows: Rows, x: Array) -> Any:
-        return rows.times(x[..., :-1]) + x[..., -1:] if self._intercept else rows.times(x)
-
-    def _gradient(self, rows: Rows, slopes: Array) -> Any:
-        if self._intercept:
-            return np.concatenate((rows.combined(slopes), slopes.sum(-1, keepdims=True)), -1)
-        return rows.combined(slopes)
-
-    def _penalised(self, g: Array, x: Array) -> Array:
-        if self._mu:
-            pull = x * self._twice_mu
-            if self._intercept:
-                pull[..., -1] = 0
-            g += pull
-        return g
-
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name not in _MADE_ON_DEMAND}
+        return vars(self) | {"_batches": None}
 
     def __repr__(self) -> str:
         settings = f"mu={self._mu:.3g}, intercept={self._intercept}"
         return f"{type(self).__name__}({self.N} samples, {self._columns} features, {settings})"
+
+
+def _sums(chunk: Samples, loss: Loss, x: Array, N: int) -> tuple[Any, Array]:
+    """Return a chunk's sum of losses, and its share of the gradient."""
+    rows, targets = chunk
+    scores = rows.times(x)
+    slopes = loss.slope(scores, targets)
+    slopes /= N
+    return np.add.reduce(loss.value(scores, targets), -1, np.float64), rows.combined(slopes)
+
+
+def _product(A: Any, x: Array) -> Array:
+    """Return the scores of data that is used once, and so is not worth preparing."""
+    if isinstance(A, np.ndarray) and A.dtype != np.result_type(A, x):
+        # NumPy would first convert all of A, which may not fit in memory.
+        return np.concatenate([rows.times(x) for _, rows in DenseMatrix(A).chunks()], -1)
+    vectors = x if x.ndim < 3 else x.reshape(-1, x.shape[-1])
+    return np.asarray((A @ vectors.T).T).reshape(*x.shape[:-1], A.shape[0])

@@ -1,5 +1,7 @@
-"""What the stepper needs to know of a rule."""
+"""What a rule declares. Each default is the safe one; a rule asks for the short cuts."""
 
+import enum
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -8,7 +10,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 import numpy as np
 
 from finitesum.arrays import Array
-from finitesum.settings import Settings, checks_of, number, positive, setting
+from finitesum.settings import Settings, non_negative, number, positive, setting, traits_of
 
 Arrays = Sequence[Array]
 StepSize = float | Callable[[int], float]
@@ -16,18 +18,41 @@ StepSize = float | Callable[[int], float]
 _constant_step = number("a finite number above 0, or a function of k", lambda v: v > 0)
 
 
-def step_size(name: str, value: object) -> object:
-    """Check `alpha`, which is a number or a schedule."""
-    return value if callable(value) else _constant_step(name, value)
+class Unsaved(enum.Enum):
+    """What a loaded run has in place of a function."""
+
+    SCHEDULE = "schedule"
+
+
+def _step_size(name: str, value: object) -> object:
+    return value if callable(value) or value is Unsaved.SCHEDULE else _constant_step(name, value)
+
+
+def step_size(default: float) -> Any:
+    """Declare `alpha`, which is a number or a schedule."""
+    return setting(default, _step_size, resuming="free", stacking="varies", saved=_saved_step_size)
+
+
+def _saved_step_size(alpha: object) -> object:
+    return Unsaved.SCHEDULE if callable(alpha) else alpha
+
+
+def scheduled(schedule: Callable[[int], float], k: int) -> float:
+    """Return the checked value of a schedule at step k."""
+    alpha = schedule(k)
+    if type(alpha) is not float or not 0 <= alpha < math.inf:
+        alpha = non_negative(f"the value of the schedule alpha({k})", alpha)
+    return alpha
 
 
 class Slot(NamedTuple):
-    """One state array of a rule.
+    """One state array of a rule, which starts at `rest`. Its name is part of the file format.
 
-    It starts at `rest`. Where g is zero, its distance from `rest` shrinks by `decay` each step.
-    A `momentum` array goes on moving x there.
+    Where g is zero, its distance from `rest` shrinks by `decay` each step. Variance reduction
+    zeroes a `momentum` array when it undoes an epoch.
     """
 
+    name: str
     rest: float
     decay: float
     momentum: bool = False
@@ -37,13 +62,13 @@ class Slot(NamedTuple):
 class Rule(Settings, ABC):
     """An elementwise step ``x -= gain * direction``.
 
-    In a stack of runs the numeric fields are arrays, so the methods do arithmetic on them and never
-    branch on them.
+    In a stack of runs, a field declared with ``stacking="varies"`` is an array. So the methods do
+    arithmetic on it, and never branch on it.
     """
 
     title: ClassVar[str]  # in lower case, the name of the method's function
 
-    alpha: StepSize = setting(1e-2, step_size)
+    alpha: StepSize = step_size(1e-2)
 
     def __new__(cls, *args: object, **fields: object) -> Self:
         if args or "x0" in fields:
@@ -67,7 +92,11 @@ class Rule(Settings, ABC):
 
     def varies_until(self) -> float:
         """Return the step after which `coefficients` no longer depends on k."""
-        return 0
+        return math.inf
+
+    def rests_without_gradient(self) -> bool:
+        """Say whether, where g is zero, x stays and each slot only decays as declared."""
+        return False
 
     def ceiling(self, limits: "np.finfo[Any]") -> float:
         """Return the largest state value with which the step can still be computed."""
@@ -75,24 +104,23 @@ class Rule(Settings, ABC):
 
     @property
     def pays_for_nonzeros_only(self) -> bool:
-        """Whether x rests where g is zero, so that a sparse gradient makes a cheaper step."""
-        return not any(slot.momentum for slot in self.slots())
+        """Whether a sparse gradient makes a cheaper step."""
+        return self.rests_without_gradient()
 
 
-def own_fields(rule: Rule) -> list[str]:
-    """Name the fields of the formula, without those of a run that the object may also hold."""
-    formula = next(kind for kind in type(rule).__mro__ if "title" in vars(kind))
-    return list(checks_of(formula))
-
-
-def check_precision(rule: Rule, dtype: np.dtype[Any]) -> None:
-    """Refuse a positive setting that `dtype` would turn into zero or infinity."""
+def check_usable(rule: Rule, dtype: np.dtype[Any]) -> None:
+    """Refuse a lost schedule, or a positive setting that `dtype` turns into zero or infinity."""
+    if isinstance(rule.alpha, Unsaved):
+        raise ValueError(
+            "this run had a schedule for alpha, and functions are not saved: "
+            "resume it with options whose alpha is the schedule"
+        )
     limits = np.finfo(dtype)
     low, high = float(limits.tiny), float(limits.max)
-    for name in own_fields(rule):
+    for name, traits in traits_of(type(rule)).items():
         value = getattr(rule, name)
-        must_be_positive = checks_of(type(rule))[name] in (positive, step_size)
-        if must_be_positive and not callable(value) and not low <= value <= high:
+        is_positive = traits.check in (positive, _step_size) and not callable(value)
+        if is_positive and not low <= value <= high:
             raise ValueError(
                 f"{name} must lie between {low:.2g} and {high:.2g} when x is {dtype}; got {value}"
             )
@@ -102,4 +130,4 @@ def check_precision(rule: Rule, dtype: np.dtype[Any]) -> None:
 class AdaptiveRule(Rule):
     """A rule that divides by the root of squared gradients, with `thres` inside the root."""
 
-    thres: float = setting(1e-7, positive)
+    thres: float = setting(1e-7, positive, stacking="varies")

@@ -1,1 +1,1 @@
-"""Whole runs: which samples, when to log, when to stop, and what is kept."""
+"""Whole runs: how they start, log, stop and keep their work."""

@@ -1,83 +1,63 @@
-"""The ways in which a run ends, and what it then says."""
+"""What a run says when it ends."""
 
-from finitesum.running.objective import RANDOM_FUN
-from finitesum.running.state import Outcome, Point, RunState, Status, better
-from finitesum.running.variance import PATIENCE
-
-_SMALLER_STEPS = (
-    "Try a smaller alpha, scaled data, float64 or variance_reduction=True, "
-    "and test the gradient with check_gradient."
-)
+from finitesum.failures import warn_caller
+from finitesum.record import Outcome, Point, RunState, Status, better
+from finitesum.result import ConvergenceWarning, DivergenceError, Result, record_of
+from finitesum.solvers.base import Ending, Solver
 
 
-def at_logged_point(state: RunState, stopped: bool, random: bool) -> Outcome | None:
-    """Return the outcome if the last logged point ends the run."""
-    last, gtol = state.last, state.options.gtol
-    if gtol is not None and last.norm <= gtol:
-        return _ended(
-            state, last, Status.CONVERGED, f"The gradient norm reached gtol at step {last.k}"
-        )
-    if stopped:
-        return _ended(
-            state,
-            last,
-            Status.STOPPED,
-            f"The callback ended the run at step {last.k}",
-            "To go on, pass the result as x0.",
-        )
-    if random:
-        return _ended(
-            state, last, Status.STALLED, "Variance reduction cannot compare values of f", RANDOM_FUN
-        )
-    if state.anchor and state.anchor.misses >= PATIENCE:
-        advice = (
-            "Rounding, or columns of unlike size or with large offsets, can stall it far from a "
-            "minimum: try float64 and centred, scaled columns."
-        )
-        if last.f == state.log[0, 0]:
-            advice = "Since f never fell, the gradient may be wrong: try check_gradient."
-        return _ended(
-            state,
-            last,
-            Status.STALLED,
-            f"Stalled, with no fall in f at the last {PATIENCE} logged points",
-            advice,
-        )
+def by_options(state: RunState, k: int, is_stopped: bool) -> Ending | None:
+    """Return the ending that `gtol` or the callback brings about after step k."""
+    gtol = state.options.gtol
+    if gtol is not None and state.last.k == k and state.last.norm <= gtol:
+        return Ending(Status.CONVERGED, f"The gradient norm reached gtol at step {k}")
+    if is_stopped:
+        advice = "To go on, pass the result as x0."
+        return Ending(Status.STOPPED, f"The callback ended the run at step {k}", advice)
     return None
 
 
-def out_of_steps(state: RunState, point: Point) -> Outcome:
-    """Return the outcome of a run that took all its steps and returns `point`."""
-    k, limit = state.snapshot.k, "maxit" if state.options.epochs is None else "epochs"
-    return _ended(
-        state,
-        point,
-        Status.MAXIT,
-        f"Used up the {k} steps that {limit} allows",
-        f"To go on, pass the result as x0 and raise {limit}.",
-    )
-
-
-def _ended(state: RunState, point: Point, status: Status, cause: str, advice: str = "") -> Outcome:
+def outcome(state: RunState, solver: Solver, ending: Ending, point: Point) -> Outcome:
+    """Return the outcome of a run that returns `point`."""
     first_f, first_norm = state.log[:2, 0].tolist()
     if point.f - first_f > 100 * (1 + abs(first_f)):
-        status, cause, advice = Status.DIVERGED, "The run diverged", _SMALLER_STEPS
-    message = f"{cause}."
-    if status is not Status.CONVERGED:
-        message += f" f went from {first_f:.6g} to {point.f:.6g}"
+        ending = Ending(Status.DIVERGED, "The run diverged", solver.cure)
+    message, best = ending.cause, better(state.best, point)
+    if ending.status is not Status.CONVERGED:
+        message += f". f went from {first_f:.6g} to {point.f:.6g}"
         if first_norm > 0:
             share = float(f"{100 * point.norm / first_norm:.2g}")
             message += f", and the gradient norm is {share:g}% of its first value"
-        message += f". {advice}"
-    return Outcome(status, message, state.snapshot.k, point, better(state.best, point))
+    message = f"{message}. {ending.advice}".rstrip()
+    warning = message if ending.warns else ""
+    if point.f > first_f:
+        warning = (
+            f"f ended at {point.f:.6g}, above its first value of {first_f:.6g}. The best "
+            f"point, with f = {best.f:.6g}, is x_best. Try a smaller alpha or scaled data."
+        )
+    return Outcome(ending.status, message, solver.k, point, best, warning)
 
 
-def diverged(state: RunState, k: int, fault: str) -> Outcome:
-    """Return the outcome of a run in which `fault` was found after step k."""
-    if state.log.size:
-        when = f"between steps {state.last.k} and {k}"
-        advice = _SMALLER_STEPS
-    else:
-        when, advice = "at x0", "Check fun and the data, or try another x0."
-    message = f"The run diverged {when}: {fault}. {advice}"
-    return Outcome(Status.DIVERGED, message, k, state.last, state.best)
+def diverged(state: RunState, solver: Solver, fault: str) -> Outcome:
+    """Return the outcome of a run whose solver has just found `fault`."""
+    when, cure = f"between steps {state.last.k} and {solver.k}", solver.cure
+    if not state.log.size:
+        when, cure = "at x0", Solver.cure
+    message = f"The run diverged {when}: {fault}. {cure}"
+    return Outcome(Status.DIVERGED, message, solver.k, state.last, state.best)
+
+
+def raise_if_diverged(out: Result) -> None:
+    """Raise the DivergenceError that carries a diverged run."""
+    if out.status is Status.DIVERGED:
+        error = DivergenceError(out.message)
+        error.result = out
+        raise error
+
+
+def warn_if_misleading(out: Result) -> None:
+    """Warn the user's own code of an ending that could be mistaken for a good one."""
+    if out.status is not Status.DIVERGED and (text := record_of(out)[1].warning):
+        warning = ConvergenceWarning(text)
+        warning.result = out  # a filter may turn it into an error
+        warn_caller(warning)

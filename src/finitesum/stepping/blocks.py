@@ -10,8 +10,8 @@ import numpy as np
 
 from finitesum.arrays import Array, Shape
 from finitesum.rules.base import Arrays
-from finitesum.stepping.bounds import Box
 from finitesum.stepping.kernel import Kernel, Part
+from finitesum.stepping.region import Region
 from finitesum.stepping.threads import default_threads, run_together
 
 #: Bytes per array in a block. Threads need larger blocks, or they only fight for the GIL.
@@ -76,11 +76,15 @@ def _layout(x: Array, threads: int | None) -> list[tuple[Any, list[Any]]]:
     return [(s, [block[::flip] for block in _blocks(x[s].shape[::flip], most)]) for s in shares]
 
 
+def _block_of(share: Any, block: Any, array: Array) -> Array:
+    return np.asarray(array[share][block])
+
+
 class Blocks:
     """A fixed division of x between threads, and into blocks."""
 
     def __init__(
-        self, kernel: Kernel, x: Array, state: Arrays, box: Box | None, threads: int | None
+        self, kernel: Kernel, x: Array, state: Arrays, region: Region | None, threads: int | None
     ) -> None:
         self._kernel, self._x = kernel, x
         self._shares: list[tuple[Any, list[tuple[Any, Part]]]] = []
@@ -88,12 +92,11 @@ class Blocks:
             spare = aligned_rows(2, max(x[share][block].size for block in blocks), x.dtype)
             parts = []
             for block in blocks:
-                own, *arrays = (array[share][block] for array in (x, *state))
-                scratch = [
-                    row[: own.size].reshape(own.shape, order=memory_order(x)) for row in spare
-                ]
-                limits = box and Box(*(side[share][block] if side.ndim else side for side in box))
-                parts.append((block, Part(own, arrays, scratch, limits)))
+                select = functools.partial(_block_of, share, block)
+                own, *arrays = map(select, (x, *state))
+                order = memory_order(x)
+                scratch = [row[: own.size].reshape(own.shape, order=order) for row in spare]
+                parts.append((block, Part(own, arrays, scratch, region and region.part(select))))
             self._shares.append((share, parts))
         self.parts = [part for _, parts in self._shares for _, part in parts]
 

@@ -11,8 +11,8 @@ import numpy as np
 
 from finitesum.arrays import Array
 from finitesum.rules.base import Arrays, Slot
-from finitesum.stepping.bounds import Box
 from finitesum.stepping.kernel import Kernel
+from finitesum.stepping.region import Region
 
 #: The logarithm of a decay of 1e-200: complete, yet far from the slow subnormal numbers.
 _FULL_DECAY = np.array(-460.0)
@@ -27,7 +27,12 @@ class LazySteps:
     """The record of when each coordinate was last touched, and the steps that rely on it."""
 
     def __init__(
-        self, touched: Array, slots: tuple[Slot, ...], x: Array, state: Arrays, box: Box | None
+        self,
+        touched: Array,
+        slots: tuple[Slot, ...],
+        x: Array,
+        state: Arrays,
+        region: Region | None,
     ) -> None:
         self.touched = touched
         rates = {slot.decay: np.array(math.log(max(slot.decay, 1e-200))) for slot in slots}
@@ -38,7 +43,7 @@ class LazySteps:
         ]
         self._x = _flat(x)
         self._state = [_flat(array) for array in state]
-        self._limits = box and [_flat(side) if side.ndim else side for side in box]
+        self._region = region
 
     def step(self, kernel: Kernel, k: int, indices: Array, values: Array) -> None:
         """Take the kernel's prepared step k on the coordinates in `indices`."""
@@ -49,7 +54,8 @@ class LazySteps:
         # repeat then computes, and writes back, the same result.
         try:
             touched[indices] = 0.0
-            np.add.at(touched, indices, values.astype(np.float64, copy=False))
+            # Not astype: it would keep an unpickled dtype, with which add.at is ten times slower.
+            np.add.at(touched, indices, np.asarray(values, np.float64))
             g = touched.take(indices).astype(values.dtype, copy=False)
         finally:
             touched[indices] = float(k)
@@ -57,10 +63,9 @@ class LazySteps:
         x = self._x[indices]
         state = [array[indices] for array in self._state]
         self._catch_up(state, missed)
-        box = None
-        if self._limits:
-            box = Box(*(side[indices] if np.ndim(side) else side for side in self._limits))
-        kernel.apply(x, state, (np.empty(x.size, x.dtype), np.empty(x.size, x.dtype)), box, g)
+        region = self._region and self._region.part(lambda array: array.take(indices))
+        scratch = np.empty(x.size, x.dtype), np.empty(x.size, x.dtype)
+        kernel.apply(x, state, scratch, region, g)
         self._x[indices] = x
         for i, array in enumerate(self._state):
             array[indices] = state[i]

@@ -1,7 +1,7 @@
 """Helper threads, shared by all steppers and started on first use.
 
 A ThreadPoolExecutor's futures cost several more hand-overs of the GIL, which makes a step on 1e5
-parameters a quarter slower. These helpers are daemons, so they never hold up Python's exit.
+parameters 11 to 20% slower. These helpers are daemons, so they never hold up Python's exit.
 """
 
 import contextlib
@@ -25,7 +25,7 @@ def default_threads() -> int:
     return os.cpu_count() or 1
 
 
-class _Offer:
+class _Task:
     """A job for whichever thread comes first, so that the caller never waits for a busy helper."""
 
     def __init__(self, job: Job) -> None:
@@ -34,7 +34,7 @@ class _Offer:
         self._running = threading.Lock()
         self.error: BaseException | None = None
 
-    def take(self) -> None:
+    def run(self) -> None:
         """Do the job if no thread has; either way it is over on return."""
         with self._running:
             job, self._job = self._job, None
@@ -44,46 +44,46 @@ class _Offer:
             except BaseException as error:
                 self.error = error
 
-    def withdraw(self) -> None:
+    def cancel(self) -> None:
         """Cancel the job, or wait for it if it has begun."""
         with self._running:
             self._job = None
 
 
-class _Helpers:
+class _Pool:
     def __init__(self) -> None:
-        self.offers: queue.SimpleQueue[_Offer] = queue.SimpleQueue()
+        self.tasks: queue.SimpleQueue[_Task] = queue.SimpleQueue()
         self._count = 0
 
-    def hire(self, count: int) -> None:
+    def grow_to(self, count: int) -> None:
         with contextlib.suppress(RuntimeError):  # where no thread can start, the caller does all
             while self._count < count:
-                threading.Thread(target=self._serve, name="finitesum", daemon=True).start()
+                threading.Thread(target=self._work, name="finitesum", daemon=True).start()
                 self._count += 1
 
-    def _serve(self) -> None:
+    def _work(self) -> None:
         while True:
-            self.offers.get().take()
+            self.tasks.get().run()
 
 
-_helpers = functools.cache(_Helpers)
+_pool = functools.cache(_Pool)
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_helpers.cache_clear)  # threads do not survive a fork
+    os.register_at_fork(after_in_child=_pool.cache_clear)  # threads do not survive a fork
 
 
 def run_together(jobs: Sequence[Job]) -> None:
     """Run the first job here and the others on helpers. None is still running on return."""
-    helpers, offers = _helpers(), [_Offer(job) for job in jobs[1:]]
-    helpers.hire(len(offers))
+    pool, tasks = _pool(), [_Task(job) for job in jobs[1:]]
+    pool.grow_to(len(tasks))
     try:
-        for offer in offers:
-            helpers.offers.put(offer)
+        for task in tasks:
+            pool.tasks.put(task)
         jobs[0]()
-        for offer in offers:
-            offer.take()
-            if offer.error is not None:
-                raise offer.error
+        for task in tasks:
+            task.run()
+            if task.error is not None:
+                raise task.error
     except BaseException:
-        for offer in offers:
-            offer.withdraw()
+        for task in tasks:
+            task.cancel()
         raise

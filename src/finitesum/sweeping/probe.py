@@ -7,15 +7,17 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from finitesum.arrays import Array, precision
-from finitesum.running.objective import Objective, Value
-from finitesum.running.sampling import batches
-from finitesum.running.state import RunState
+from finitesum.objective import Objective, Value
+from finitesum.options.shared import Options
+from finitesum.record import RunState
+from finitesum.solvers.sampling import batches
 from finitesum.stepping.sparse_gradient import as_dense, is_sparse
 
 
 def can_stack(objective: Objective, start: RunState) -> bool:
     """Say whether the gradients are dense. Raise a ValueError if a stack is mishandled."""
     x0, options = start.snapshot.x, start.options
+    assert isinstance(options, Options)
     idx = next(batches("replacement", objective.N, options.batchsize, seed=0, k=0))
     if is_sparse(objective.pgfun(x0.copy(), idx.copy())):
         return False
@@ -30,10 +32,10 @@ def can_stack(objective: Objective, start: RunState) -> bool:
 
     points = [stack[i, ...] for i in range(count)]
     gradients = np.array([batch_gradient(x) for x in points])
-    with _blamed("pgfun", stack):
+    with _explaining_failure("pgfun", stack):
         _compare(batch_gradient(stack), gradients, x0)
     values = _table(objective.value(x) for x in points)
-    with _blamed("fun", stack):
+    with _explaining_failure("fun", stack):
         for found, expected in zip(_table(objective.values(stack)), values, strict=True):
             _compare(found, expected, x0)
     return True
@@ -47,7 +49,7 @@ def _table(values: Iterable[Value]) -> list[Array]:
 
 
 @contextlib.contextmanager
-def _blamed(name: str, stack: Array) -> Iterator[None]:
+def _explaining_failure(name: str, stack: Array) -> Iterator[None]:
     try:
         yield
     except Exception as error:

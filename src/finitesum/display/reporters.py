@@ -1,0 +1,116 @@
+"""What a run shows while it goes: nothing, a table or a bar."""
+
+import contextlib
+import math
+import sys
+import time
+from typing import Any, TextIO
+
+from finitesum.extras import require
+from finitesum.record import Outcome, RunState
+
+
+class _Harmless:
+    """A text stream whose failure, such as a closed pipe, never costs a run."""
+
+    def __init__(self, stream: TextIO) -> None:
+        self._stream = stream
+
+    def write(self, text: str) -> None:
+        with contextlib.suppress(OSError, ValueError, AttributeError):  # closed, or None
+            self._stream.write(text)
+            self._stream.flush()
+
+    def flush(self) -> None:
+        """Do nothing, since each write is flushed."""
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)
+
+
+def say(line: str) -> None:
+    """Print a line, if that is possible."""
+    _Harmless(sys.stdout).write(f"{line}\n")
+
+
+class Reporter:
+    """The silent reporter, and the calls that every reporter gets."""
+
+    #: The clock reading at which the run should pause to call `tick`.
+    due = math.inf
+
+    def logged(self, state: RunState) -> None:
+        """Note a new row of the log."""
+
+    def tick(self, k: int) -> None:
+        """Note that `due` has passed, at step k."""
+
+    def close(self, state: RunState, outcome: Outcome) -> None:
+        """Note the end, however it came."""
+
+
+class Table(Reporter):
+    """Rows of the log on stdout, at least `gap` seconds apart but for the last."""
+
+    def __init__(self, gap: float) -> None:
+        self._gap = gap
+        self._shown_at = -math.inf
+        self._owes_last_row = False
+
+    def logged(self, state: RunState) -> None:
+        self._owes_last_row = True
+        if state.seconds - self._shown_at >= self._gap:
+            self._show(state)
+
+    def close(self, state: RunState, outcome: Outcome) -> None:
+        if self._owes_last_row:
+            self._show(state)
+        if math.isfinite(outcome.point.f):
+            say(f"{state.options.title}: {outcome.message}")
+
+    def _show(self, state: RunState) -> None:
+        if self._shown_at == -math.inf:
+            say(f"{'step':>10} {'epoch':>10} {'f':>16} {'gradient norm':>14} {'seconds':>9}")
+        f, norm, epoch, seconds, _ = state.log[:, -1]
+        say(f"{state.last.k:10d} {epoch:10.2f} {f:16.8e} {norm:14.3e} {seconds:9.2f}")
+        self._shown_at, self._owes_last_row = state.seconds, False
+
+
+class Bar(Reporter):
+    """A tqdm bar over steps."""
+
+    def __init__(self, start: RunState) -> None:
+        self._bar = require("tqdm.auto", "progress").tqdm(
+            total=start.options.last_step(start.N),
+            initial=start.snapshot.k,
+            desc=start.options.title,
+            unit="step",
+            file=_Harmless(sys.stderr),
+            dynamic_ncols=True,
+            mininterval=0,  # `due` sets the pace
+            miniters=1,
+        )
+        self._f = start.last.f
+        self.due = 0.0
+
+    def logged(self, state: RunState) -> None:
+        self._f = state.last.f
+
+    def tick(self, k: int) -> None:
+        self._bar.set_postfix_str(f"f={self._f:.6g}", refresh=False)
+        self._bar.update(k - self._bar.n)
+        self.due = time.perf_counter() + 0.1
+
+    def close(self, state: RunState, outcome: Outcome) -> None:
+        self._f = outcome.point.f
+        self.tick(max(outcome.nit, self._bar.n))
+        self._bar.close()
+
+
+def reporter_for(start: RunState, tables: bool) -> Reporter:
+    """Choose by the options. With `tables` false, only a bar is shown."""
+    if start.options.progress:
+        return Bar(start)
+    if tables and start.options.verbose:
+        return Table(gap=1.0 if start.options.verbose == 1 else 0.0)
+    return Reporter()

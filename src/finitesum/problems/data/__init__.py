@@ -1,0 +1,1 @@
+"""The samples of a linear model, in each kind of storage."""

@@ -1,0 +1,64 @@
+"""Rows together with their targets, and sums over all of them."""
+
+import functools
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from finitesum.arrays import Array
+from finitesum.problems.data.dense import DenseMatrix
+from finitesum.problems.data.matrix import Matrix
+from finitesum.problems.data.rows import Rows, WithOnes
+from finitesum.problems.data.sparse import SparseMatrix
+from finitesum.problems.data.tables import as_table
+
+_add_in_float64 = functools.partial(np.add, dtype=np.float64)
+
+
+class Samples(NamedTuple):
+    """Some rows, with the intercept's column if there is one, and their targets."""
+
+    rows: Any
+    targets: Array
+
+
+def as_matrix(A: Any) -> Matrix:
+    """Wrap training data. Only small data is copied, and only if it would be slow to sample."""
+    A = as_table(A)
+    if not isinstance(A, np.ndarray):
+        return SparseMatrix(A)
+    matrix = DenseMatrix(A)
+    return matrix if matrix.dense_up_to else matrix.detached()
+
+
+def add_up(parts: Iterable[tuple[Any, ...]]) -> tuple[Any, ...]:
+    """Add tuples entry by entry and in order, in float64 if there are several."""
+    total: tuple[Any, ...] = ()
+    for part in parts:
+        total = tuple(map(_add_in_float64, total, part)) if total else part
+    return total
+
+
+class Dataset(NamedTuple):
+    """All samples."""
+
+    matrix: Matrix
+    targets: Array
+    intercept: bool
+
+    def chunks(self) -> Iterator[Samples]:
+        """Yield all samples, a chunk at a time."""
+        return (self._samples(rows, where) for where, rows in self.matrix.chunks())
+
+    def total(self, job: Callable[..., tuple[Any, ...]], *arguments: Any) -> tuple[Any, ...]:
+        """Add up ``job(chunk, *arguments)`` over the chunks."""
+        chunks = self.matrix.chunks()
+        return add_up(job(self._samples(rows, where), *arguments) for where, rows in chunks)
+
+    def batch(self, idx: Array, is_single: bool) -> Samples:
+        """Return the samples in idx, for use with a single vector or with several."""
+        return self._samples(self.matrix.batch(idx, is_single), idx)
+
+    def _samples(self, rows: Rows, where: Array | slice) -> Samples:
+        return Samples(WithOnes(rows) if self.intercept else rows, self.targets[where])

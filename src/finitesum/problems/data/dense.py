@@ -1,0 +1,78 @@
+"""Dense data, in memory or in a mapped file."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from finitesum.arrays import Array, working_dtype
+from finitesum.problems.data import matrix
+from finitesum.problems.data.memmaps import FileView, MappedFile, is_mapped
+from finitesum.problems.data.rows import DenseRows, ListedRows, Rows
+
+
+class DenseMatrix(matrix.Matrix):
+    """An array of any layout and dtype, converted a chunk at a time."""
+
+    def __init__(self, array: Array) -> None:
+        self._array, self._file = array, MappedFile(array)
+        self.shape, self.dtype = array.shape, working_dtype(array.dtype)
+        self.is_small = array.size * self.dtype.itemsize <= matrix.COPY_BYTES and not is_mapped(
+            array
+        )
+        # On anything else, `take` would first copy the whole array.
+        if array.flags.c_contiguous and array.flags.aligned and array.dtype == self.dtype:
+            self.dense_up_to = np.inf
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        view = self._file.view(self._array)
+        return (DenseMatrix, (self._array,)) if view is None else (_reopened, (view,))
+
+    def chunks(self) -> Iterator[tuple[slice, Any]]:
+        if self.dense_up_to:
+            return iter(self._views)
+        return ((where, DenseRows(self._read(where))) for where in self._places)
+
+    def batch(self, idx: Array, is_single: bool) -> Rows:
+        return DenseRows(self._array.take(idx, 0) if self.dense_up_to else self._read(idx))
+
+    def listed(self, idx: Array) -> ListedRows:
+        return DenseRows(self._read(idx)).listed()
+
+    def as_array(self) -> Array:
+        return self._array
+
+    def detached(self) -> "DenseMatrix":
+        return DenseMatrix(np.array(self._array, self.dtype, order="C")) if self.is_small else self
+
+    @cached_property
+    def _views(self) -> list[tuple[slice, Any]]:
+        return [(where, DenseRows(self._array[where])) for where in self._places]
+
+    @cached_property
+    def _places(self) -> list[slice]:
+        # Very few rows at a time are slow, and a chunk that needs no conversion costs no memory.
+        least = 256 if self.dense_up_to else 1
+        step = max(matrix.CHUNK_BYTES // self.dtype.itemsize // max(self.shape[1], 1), least)
+        return [slice(start, start + step) for start in range(0, max(self.shape[0], 1), step)]
+
+    def _read(self, where: Array | slice) -> Array:
+        return self._array[where].astype(self.dtype, copy=False)
+
+
+class _Lost(DenseMatrix):
+    """Data whose file is gone. It raises when used: an error in unpickling would break a pool."""
+
+    def __init__(self, error: ValueError) -> None:
+        self._error = error
+
+    def __getattr__(self, name: str) -> Any:
+        raise self._error
+
+
+def _reopened(view: FileView) -> DenseMatrix:
+    try:
+        return DenseMatrix(view.open())
+    except ValueError as error:
+        return _Lost(error)

@@ -1,0 +1,134 @@
+"""Some rows of a data matrix, and the two products that a linear model takes with them.
+
+``times(x)`` is ``A @ x`` and ``combined(w)`` is ``w @ A``. Both also take several vectors,
+along leading axes.
+"""
+
+from typing import Any, Protocol
+
+import numpy as np
+
+from finitesum.arrays import Array, is_finite
+
+_LONGEST_FLOAT32_SUM = 1024
+
+
+class Rows(Protocol):
+    """Rows in any storage."""
+
+    def times(self, x: Array) -> Any:
+        """Return one score per row, as a new array."""
+
+    def combined(self, weights: Array) -> Any:
+        """Return the weighted sum of the rows, as a new array."""
+
+
+class WithOnes:
+    """Rows with a last column of ones, for the intercept."""
+
+    def __init__(self, rows: Any) -> None:
+        self._rows = rows
+
+    def times(self, x: Array) -> Any:
+        scores = self._rows.times(x[..., :-1])
+        scores += x[..., -1:]
+        return scores
+
+    def combined(self, weights: Array) -> Any:
+        return np.concatenate((self._rows.combined(weights), weights.sum(-1, keepdims=True)), -1)
+
+
+class DenseRows:
+    """Rows in a NumPy array."""
+
+    __slots__ = ("_array",)
+
+    def __init__(self, array: Array) -> None:
+        self._array = array
+
+    def times(self, x: Array) -> Any:
+        return x @ self._array.T
+
+    def combined(self, weights: Array) -> Any:
+        array = self._array
+        if len(array) <= _LONGEST_FLOAT32_SUM or weights.dtype != np.float32:
+            return weights @ array
+        # A long float32 sum stops growing, so short ones are added up in float64.
+        even = len(array) - len(array) % _LONGEST_FLOAT32_SUM
+        blocks = array[:even].reshape(-1, _LONGEST_FLOAT32_SUM, array.shape[1])
+        shares = weights[..., :even].reshape(-1, *blocks.shape[:2]).swapaxes(0, 1)
+        total = (shares @ blocks).sum(0, np.float64).reshape(*weights.shape[:-1], -1)
+        return (total + weights[..., even:] @ array[even:]).astype(np.float32)
+
+    def is_finite(self) -> bool:
+        return is_finite(self._array)
+
+    def column_counts(self) -> Any:
+        return np.count_nonzero(self._array, 0)
+
+    def listed(self) -> "ListedRows":
+        rows, columns = self._array.nonzero()
+        lengths, values = np.bincount(rows, minlength=len(self._array)), self._array[rows, columns]
+        return ListedRows(
+            lengths.cumsum() - lengths, lengths, columns, values, self._array.shape[1]
+        )
+
+
+class CompressedRows:
+    """Rows in a SciPy CSR array: fast per non-zero, but slow to set up."""
+
+    def __init__(self, csr: Any) -> None:
+        self._csr, self._transposed = csr, csr.T
+
+    def times(self, x: Array) -> Any:
+        return _applied(self._csr, x)
+
+    def combined(self, weights: Array) -> Any:
+        # A long float32 sum stops growing.
+        sums = _applied(self._transposed, weights.astype(np.float64, copy=False))
+        return sums.astype(weights.dtype, copy=False)
+
+    def is_finite(self) -> bool:
+        return is_finite(self._csr.data)
+
+    def column_counts(self) -> Any:
+        return np.bincount(self._csr.indices, minlength=self._csr.shape[1])
+
+
+def _applied(matrix: Any, vectors: Array) -> Any:
+    if vectors.ndim == 1:
+        return matrix @ vectors
+    products = matrix @ vectors.reshape(-1, vectors.shape[-1]).T
+    return np.ascontiguousarray(products.T).reshape(*vectors.shape[:-1], -1)
+
+
+class ListedRows:
+    """Rows as their non-zeros, one row after another: quick to set up. One vector at a time."""
+
+    __slots__ = ("_lengths", "_offsets", "_values", "_width", "columns")
+
+    def __init__(
+        self, offsets: Array, lengths: Array, columns: Array, values: Array, width: int
+    ) -> None:
+        self._offsets, self._lengths, self._width = offsets, lengths, width
+        self.columns, self._values = columns, values
+
+    def times(self, x: Array) -> Any:
+        return self.times_gathered(x[self.columns])
+
+    def times_gathered(self, entries: Array) -> Any:
+        """Return `times`, given ``x[columns]``."""
+        terms, lengths = self._values * entries, self._lengths
+        if np.count_nonzero(lengths) == len(lengths):
+            return np.add.reduceat(terms, self._offsets)
+        sums, filled = np.zeros(len(lengths), terms.dtype), lengths.nonzero()
+        sums[filled] = np.add.reduceat(terms, self._offsets[filled])  # it has no empty sum
+        return sums
+
+    def weighted(self, weights: Array) -> Any:
+        """Return the non-zeros, each times its row's weight."""
+        return self._values * weights.repeat(self._lengths)
+
+    def combined(self, weights: Array) -> Any:
+        terms = self.weighted(weights)
+        return np.bincount(self.columns, terms, self._width).astype(terms.dtype, copy=False)

@@ -1,0 +1,73 @@
+"""Sparse data."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import scipy
+
+from finitesum.arrays import Array, working_dtype
+from finitesum.problems.data import matrix
+from finitesum.problems.data.rows import CompressedRows, ListedRows, Rows
+
+#: A sparse matrix this narrow may keep a dense copy, for small batches.
+_DENSE_COPY_COLUMNS = 2000
+#: Costs in dense entries: of one listed non-zero, and of setting a list up.
+_LISTED_ENTRY_COST, _LISTED_SETUP_COST = 16, 20_000
+#: Non-zeros in a batch from which SciPy's slicing pays for its set-up.
+_COMPRESSED_FROM = 10_000
+
+
+class SparseMatrix(matrix.Matrix):
+    """A CSR array in which each stored entry is a distinct non-zero."""
+
+    def __init__(self, A: Any) -> None:
+        csr = scipy.sparse.csr_array(A)
+        self.shape, self.dtype = csr.shape, working_dtype(csr.dtype)
+        if csr.dtype != self.dtype or not csr.has_canonical_format or not csr.data.all():
+            csr = csr.astype(self.dtype, copy=True)
+            csr.sum_duplicates()
+            csr.eliminate_zeros()
+        self._csr, self._whole = csr, CompressedRows(csr)
+
+        N, n = self.shape
+        per_row = csr.nnz / max(N, 1)
+        self.is_small = csr.data.nbytes <= matrix.COPY_BYTES
+        if n <= _DENSE_COPY_COLUMNS and N * n * self.dtype.itemsize <= matrix.COPY_BYTES:
+            self.dense_up_to = _LISTED_SETUP_COST / max(n - _LISTED_ENTRY_COST * per_row, 1e-9)
+        self._listed_up_to = _COMPRESSED_FROM / max(per_row, 1)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return SparseMatrix, (self._csr,)
+
+    def chunks(self) -> Iterator[tuple[slice, Any]]:
+        yield slice(None), self._whole
+
+    def batch(self, idx: Array, is_single: bool) -> Rows:
+        if is_single and len(idx) <= self._listed_up_to:
+            return self.listed(idx)
+        return CompressedRows(self._csr[idx])
+
+    def listed(self, idx: Array) -> ListedRows:
+        starts, lengths = self._row_extents
+        lengths = lengths[idx]
+        offsets = np.add.accumulate(lengths)
+        total = offsets.item(-1)
+        offsets -= lengths
+        # Counting up through the batch, each row is shifted to where it lies in the CSR arrays.
+        places = (starts[idx] - offsets).repeat(lengths)
+        places += np.arange(total)
+        columns = self._csr.indices.take(places).astype(np.intp, copy=False)
+        return ListedRows(offsets, lengths, columns, self._csr.data.take(places), self.shape[1])
+
+    def as_array(self) -> Array:
+        return np.asarray(self._csr.toarray())
+
+    def detached(self) -> "SparseMatrix":
+        return SparseMatrix(self._csr.copy()) if self.is_small else self
+
+    @cached_property
+    def _row_extents(self) -> tuple[Array, Array]:
+        edges = self._csr.indptr.astype(np.intp)
+        return edges[:-1], np.diff(edges)

@@ -1,0 +1,54 @@
+"""AdaGrad."""
+
+from dataclasses import dataclass
+
+from numpy import divide, sqrt, square
+
+from finitesum.arrays import Array
+from finitesum.rules.base import AdaptiveRule, Arrays, Slot
+
+
+@dataclass(kw_only=True)
+class AdaGrad(AdaptiveRule):
+    """The AdaGrad rule, for a `Stepper`.
+
+    ::
+
+        G += g²
+        x -= alpha g / sqrt(G + thres)
+
+    Parameters
+    ----------
+    alpha : float or callable, default 1e-2
+        The step size, or a function of the step number k.
+    thres : float, default 1e-7
+        Added inside the root.
+
+    References
+    ----------
+    Duchi, Hazan and Singer (2011), Adaptive subgradient methods for online learning and
+    stochastic optimization.
+    """
+
+    title = "AdaGrad"
+
+    def slots(self) -> tuple[Slot, ...]:
+        return (Slot("G", rest=self.thres, decay=1.0),)  # held as G + eps
+
+    def coefficients(self, k: int, alpha: float) -> tuple[float, ...]:
+        return (alpha,)
+
+    def direction(self, g: Array, state: Arrays, numbers: Arrays, scratch: Arrays) -> Array:
+        (G,), (dx, squared) = state, scratch
+
+        # G += g²
+        G += square(g, out=squared)
+
+        # g / sqrt(G + eps)
+        return divide(g, sqrt(G, out=dx), out=dx)
+
+    def varies_until(self) -> float:
+        return 0
+
+    def rests_without_gradient(self) -> bool:
+        return True

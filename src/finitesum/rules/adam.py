@@ -1,0 +1,70 @@
+"""Adam, with `thres` inside the root as the book has it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy import add, divide, sqrt, square
+
+from finitesum.arrays import Array
+from finitesum.rules.base import AdaptiveRule, Arrays, Slot, StepSize, step_size
+from finitesum.settings import decay_rate, setting
+
+
+@dataclass(kw_only=True)
+class Adam(AdaptiveRule):
+    """The Adam rule, for a `Stepper`.
+
+    ::
+
+        S = rho1 S + (1 - rho1) g
+        M = rho2 M + (1 - rho2) g²
+        x -= alpha (S / (1 - rho1^k)) / sqrt(M / (1 - rho2^k) + thres)
+
+    Parameters
+    ----------
+    alpha : float or callable, default 1e-3
+        The step size, or a function of the step number k.
+    thres : float, default 1e-7
+        Added inside the root.
+    rho1, rho2 : float, default 0.9 and 0.999
+        The decay of the averages of g and of g², in [0, 1).
+
+    References
+    ----------
+    Kingma and Ba (2015), Adam: a method for stochastic optimization. S is its m, and M its v.
+    """
+
+    title = "Adam"
+
+    alpha: StepSize = step_size(1e-3)
+    rho1: float = setting(0.9, decay_rate, stacking="varies")
+    rho2: float = setting(0.999, decay_rate, stacking="varies")
+
+    def slots(self) -> tuple[Slot, ...]:
+        # S is held as S / (1 - rho1), and M as M / (1 - rho2): weighted sums, not averages.
+        return Slot("S", 0.0, decay=self.rho1, momentum=True), Slot("M", 0.0, decay=self.rho2)
+
+    def coefficients(self, k: int, alpha: float) -> tuple[float, ...]:
+        # Dividing each sum by its total weight is the bias correction.
+        rho1, rho2 = self.rho1, self.rho2
+        weight1, weight2 = (1 - rho1**k) / (1 - rho1), (1 - rho2**k) / (1 - rho2)
+        return alpha * weight2**0.5 / weight1, rho1, rho2, self.thres * weight2
+
+    def direction(self, g: Array, state: Arrays, numbers: Arrays, scratch: Arrays) -> Array:
+        (S, M), (rho1, rho2, eps), (dx, _) = state, numbers, scratch
+
+        # S = rho1 S + (1 - rho1) g
+        S *= rho1
+        S += g
+
+        # M = rho2 M + (1 - rho2) g²
+        M *= rho2
+        M += square(g, out=dx)
+
+        # S / sqrt(M + eps)
+        add(M, eps, out=dx)
+        return divide(S, sqrt(dx, out=dx), out=dx)
+
+    def varies_until(self) -> float:
+        # From here rho^k < exp(-40), which vanishes beside 1.
+        return 40 / (1 - float(np.maximum(self.rho1, self.rho2).max()))

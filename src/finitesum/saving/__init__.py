@@ -1,0 +1,1 @@
+"""Runs in files: the schema, its migrations, and checkpoints."""

@@ -1,0 +1,80 @@
+"""A file that follows a run, and that never replaces another run's work."""
+
+import contextlib
+import glob
+import os
+import time
+
+import numpy as np
+
+from finitesum.record import Outcome, RunState
+from finitesum.saving import schema
+from finitesum.saving.archive import blaming, hidden_beside, regular_file_mode
+from finitesum.saving.lock import Lock
+
+
+class Checkpoint:
+    """Where a run saves itself, and when it next should. It holds the file until `close`."""
+
+    def __init__(self, start: RunState) -> None:
+        assert start.options.checkpoint is not None
+        self._path = os.fspath(start.options.checkpoint)
+        self._every = start.options.checkpoint_every
+        self.due = 0.0  # at once, so that a bad path fails before the first step
+        self._lock = Lock(hidden_beside(self._path, "lock"))
+        try:
+            with blaming(self._path):
+                regular_file_mode(self._path)
+                is_free = self._lock.acquire()
+            if not is_free:
+                raise FileExistsError(f"the checkpoint {self._path} is in use by another run")
+            self._stamp = self._current_stamp()
+            #: The record to go on from. It is the file's own if this call is being tried again.
+            self.start = start if self._stamp is None else self._claim(start)
+        except BaseException:
+            self.close()
+            raise
+        for draft in glob.glob(glob.escape(str(hidden_beside(self._path, ""))) + "*.tmp"):
+            with contextlib.suppress(OSError):
+                os.unlink(draft)  # left by a kill in mid-write
+
+    def save(self, state: RunState, outcome: Outcome) -> None:
+        """Write the file, and start the wait for the next time."""
+        if self._current_stamp() not in (None, self._stamp):
+            self._claim(state)  # it was written past the lock, or where locks do not work
+        schema.write(self._path, state, outcome, is_checkpoint=True)
+        self._stamp = self._current_stamp()
+        self.due = time.perf_counter() + self._every
+
+    def close(self) -> None:
+        """Let another run have the file."""
+        self._lock.release()
+
+    def _current_stamp(self) -> tuple[int, ...] | None:
+        try:
+            found = os.stat(self._path)
+        except FileNotFoundError:
+            return None
+        return found.st_ino, found.st_mtime_ns, found.st_size
+
+    def _claim(self, ours: RunState) -> RunState:
+        """Return the record to go on from, or refuse a file that holds other work."""
+        with contextlib.suppress(ValueError):
+            saved, _ = schema.read(self._path)
+            if saved.setup.call == ours.setup.call:
+                return saved.with_options(ours.options)
+            if _is_same(saved, ours):
+                return ours
+        raise FileExistsError(
+            f"the checkpoint {self._path} exists and does not hold the state that this run starts "
+            f"from. To resume from it, call {ours.options.title.lower()}"
+            f"(Result.load({self._path!r}), N, pgfun, fun). To start from something else, delete "
+            "it, or set checkpoint to another path or to None."
+        )
+
+
+def _is_same(a: RunState, b: RunState) -> bool:
+    # The log has clock readings, so not even a fresh run with the same seed passes for the old one.
+    names = {(s.options.title, s.N, s.setup.seed, s.snapshot.k) for s in (a, b)}
+    pairs = (a.log, b.log), (a.snapshot.x, b.snapshot.x)
+    return len(names) == 1 and all(np.array_equal(*pair, equal_nan=True) for pair in pairs)

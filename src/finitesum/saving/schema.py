@@ -1,0 +1,134 @@
+"""The format of a saved run, which docs/long-runs.md describes.
+
+A released format must open for ever. To change a name here, or the meaning of a solver's state,
+raise FORMAT and add a migration.
+"""
+
+import math
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from finitesum.arrays import Array
+from finitesum.options.shared import RunOptions
+from finitesum.options.table import METHODS
+from finitesum.record import COLUMNS, Outcome, Point, RunState, Setup, Status
+from finitesum.rules.base import Rule, Unsaved
+from finitesum.saving.archive import FilePath, read_archive, write_archive
+from finitesum.saving.migrations import MIGRATIONS
+from finitesum.settings import traits_of
+from finitesum.stepping.updater import Snapshot
+
+FORMAT = 2
+_POINT = "step", "x", "f", "gradient_norm", "epoch", "passes"
+
+
+def write(path: FilePath, state: RunState, outcome: Outcome, is_checkpoint: bool) -> None:
+    """Save a run, leaving any earlier file whole if that fails."""
+    options = state.options
+    if METHODS.get(options.title.lower()) is not type(options):
+        raise TypeError(
+            f"a run with {type(options).__name__} cannot be saved, since it would not load as "
+            "that class. Use one of finitesum's own options classes, or pickle the result."
+        )
+    points = {"last": state.last, "best": state.best}
+    points |= {"reported": outcome.point, "reported_best": outcome.best}
+    run = {
+        "format": FORMAT,
+        "method": options.title.lower(),
+        "options": {n: t.saved(getattr(options, n)) for n, t in traits_of(type(options)).items()},
+        "N": state.N,
+        "seed": state.setup.seed,
+        "checkpoint_of": state.setup.call if is_checkpoint else None,
+        "step": state.snapshot.k,
+        "x": state.snapshot.x,
+        "state": dict(state.snapshot.state),
+        "seconds": state.seconds,
+        "log": dict(zip(COLUMNS, state.log, strict=True)),
+        "points": {name: dict(zip(_POINT, p, strict=True)) for name, p in points.items()},
+        "status": outcome.status.name,
+        "message": outcome.message,
+        "nit": outcome.nit,
+    }
+    arrays: dict[str, Array] = {}
+    write_archive(path, _encoded(run, "", arrays), arrays)
+
+
+def read(path: FilePath) -> tuple[RunState, Outcome]:
+    """Load a run, or raise a ValueError that names the path and the cause."""
+    try:
+        header, arrays = read_archive(path)
+        if header["format"] > FORMAT:
+            raise ValueError(
+                f"it has format {header['format']}, newer than format {FORMAT} that this "
+                "version reads; upgrade finitesum"
+            )
+        if header["method"] not in METHODS:
+            raise ValueError(f"its method {header['method']!r} is unknown to this version")
+        while header["format"] < FORMAT:
+            header = MIGRATIONS[header["format"]](header, arrays)
+        return _record(_decoded(header, arrays), path)
+    except ValueError as error:
+        cause = str(error)
+    except (LookupError, TypeError, AttributeError, OverflowError) as error:
+        cause = f"a part is missing or damaged ({error})"
+    raise ValueError(f"cannot load a saved run from {os.fspath(path)}: {cause}")
+
+
+def _encoded(value: Any, name: str, arrays: dict[str, Array]) -> Any:
+    """Return strict JSON, in which ``{"$kind": ...}`` stands for what JSON does not have."""
+    if isinstance(value, np.ndarray):
+        # The same x is often the live point, the last and the best: store it once.
+        name = next((key for key, array in arrays.items() if array is value), name[1:])
+        arrays[name] = value
+        return {"$array": name}
+    if isinstance(value, dict):
+        return {key: _encoded(part, f"{name}.{key}", arrays) for key, part in value.items()}
+    if isinstance(value, list | tuple):
+        parts = [_encoded(part, f"{name}.{i}", arrays) for i, part in enumerate(value)]
+        return parts if isinstance(value, list) else {"$tuple": parts}
+    if isinstance(value, float) and not math.isfinite(value):
+        return {"$number": str(value)}
+    return {"$unsaved": value.value} if isinstance(value, Unsaved) else value
+
+
+def _decoded(value: Any, arrays: Mapping[str, Array]) -> Any:
+    match value:
+        case {"$array": name}:
+            return arrays[name]
+        case {"$tuple": parts}:
+            return tuple(_decoded(parts, arrays))
+        case {"$number": text}:
+            return float(text)
+        case {"$unsaved": what}:
+            return Unsaved(what)
+        case dict():
+            return {key: _decoded(part, arrays) for key, part in value.items()}
+        case list():
+            return [_decoded(part, arrays) for part in value]
+    return value
+
+
+def _record(run: dict[str, Any], path: FilePath) -> tuple[RunState, Outcome]:
+    call = run["checkpoint_of"]
+    run["options"]["checkpoint"] = None if call is None else Path(path).absolute()
+    options = METHODS[run["method"]](**run["options"])
+    points = {name: Point(*(p[key] for key in _POINT)) for name, p in run["points"].items()}
+    snapshot = Snapshot(int(run["step"]), run["x"], run["state"])
+    _check_fit(options, snapshot, [point.x for point in points.values()])
+    log = np.array([run["log"][name] for name in COLUMNS], np.float64)
+    setup = Setup(options, int(run["N"]), int(run["seed"]), call or "")
+    state = RunState(setup, snapshot, log, points["last"], points["best"], float(run["seconds"]))
+    reported = points["reported"], points["reported_best"]
+    return state, Outcome(Status[run["status"]], str(run["message"]), int(run["nit"]), *reported)
+
+
+def _check_fit(options: RunOptions, snapshot: Snapshot, arrays: list[Array]) -> None:
+    if isinstance(options, Rule) and snapshot.k:
+        arrays += [snapshot.state[slot.name] for slot in options.slots()]
+    arrays += [part for part in snapshot.state.values() if isinstance(part, np.ndarray)]
+    if any(a.shape != snapshot.x.shape or a.dtype.kind != "f" for a in (snapshot.x, *arrays)):
+        raise ValueError(f"an array is damaged: expected numbers of shape {snapshot.x.shape}")

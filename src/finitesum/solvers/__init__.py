@@ -1,0 +1,1 @@
+"""The ways from one logged point to the next."""

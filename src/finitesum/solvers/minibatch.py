@@ -1,0 +1,135 @@
+"""A rule fed with the gradients of small batches: the textbook's five methods."""
+
+import itertools
+import math
+from collections.abc import Iterator
+from time import perf_counter
+
+from finitesum.arrays import Array, norm, quiet
+from finitesum.objective import BatchGradient, Objective
+from finitesum.options.shared import MethodOptions
+from finitesum.record import Point, RunState, Status
+from finitesum.rules.base import StepSize, scheduled
+from finitesum.solvers.base import Ending, Solver, Unsound
+from finitesum.solvers.sampling import batches
+from finitesum.solvers.timetable import Timetable
+from finitesum.stepping.region import region_of
+from finitesum.stepping.updater import Snapshot, Updater
+
+#: Dense steps between looks for NaN and infinity.
+_CHECK_EVERY = 1000
+
+
+def take_steps(
+    updater: Updater,
+    gradient: BatchGradient,
+    samples: Iterator[Array],
+    alpha: StepSize | None,
+    until: int,
+    deadline: float,
+) -> None:
+    """The one loop, for single runs and for stacks of them. It stops at step `until`."""
+    x, step, silently = updater.x, updater.step, quiet().run
+    schedule, timed = alpha if callable(alpha) else None, deadline < math.inf
+    for idx in itertools.islice(samples, until - updater.k):
+        # A copy of x would cost a sparse step more than all the rest.
+        g = gradient(_read_only(x) if updater.has_seen_sparse else x.copy(), idx)
+        if schedule is not None:
+            updater.set_alpha(scheduled(schedule, updater.k + 1))
+        silently(step, g)
+        if timed and perf_counter() >= deadline:
+            break
+
+
+def _read_only(x: Array) -> Array:
+    view = x.view()
+    view.setflags(write=False)
+    return view
+
+
+class Minibatch(Solver):
+    """Plain batches. `fun` serves only the log."""
+
+    cure = (
+        "Try a smaller alpha, scaled data, float64 or variance_reduction=True, "
+        "and test the gradient with check_gradient."
+    )
+
+    def __init__(self, start: RunState, options: MethodOptions, objective: Objective) -> None:
+        self._options, self._objective = options, objective
+        self._last, k = start.last, start.snapshot.k
+        self._region = region_of(start.snapshot.x, options.bounds)
+        self._gradient = objective.pgfun
+        self._needs_gradient = "gtol" if options.gtol is not None else None
+        self._timetable = Timetable(options, start.N)
+        self._next_log = self._timetable.next_log(start.last.k) if start.log.size else 0
+
+        self.samples = batches(options.sampling, start.N, options.batchsize, start.setup.seed, k)
+        self.updater = Updater(start.snapshot.x.copy(), options, self._region, "pgfun")
+        self.updater.restore(start.snapshot)
+
+    @property
+    def k(self) -> int:
+        return self.updater.k
+
+    def is_torn(self) -> bool:
+        return self.updater.is_torn
+
+    def next_pause(self) -> int:
+        """Return the step at which `advance` stops."""
+        k = self.updater.k
+        return min(self._next_log, self._timetable.end, k - k % _CHECK_EVERY + _CHECK_EVERY)
+
+    def advance(self, deadline: float) -> None:
+        alpha = self._options.alpha
+        take_steps(self.updater, self._gradient, self.samples, alpha, self.next_pause(), deadline)
+
+    def is_due_to_log(self) -> bool:
+        return self.updater.k == self._next_log
+
+    def is_due_to_keep(self) -> bool:
+        return self.updater.k % _CHECK_EVERY == 0 and not self.updater.is_lazy
+
+    def log(self) -> tuple[Point, Snapshot]:
+        snapshot = self.snapshot()
+        return self._logged(self._evaluate(snapshot.x)[0]), snapshot
+
+    def snapshot(self) -> Snapshot:
+        if fault := self.updater.fault():
+            raise Unsound(fault)
+        return self.updater.snapshot()
+
+    def ending(self) -> Ending | None:
+        if self.updater.k < self._timetable.end:
+            return None
+        limit = "maxit" if self._options.epochs is None else "epochs"
+        advice = f"To go on, pass the result as x0 and raise {limit}."
+        return Ending(Status.MAXIT, f"Used up the {self.k} steps that {limit} allows", advice)
+
+    def last_point(self) -> Point:
+        return self._evaluate(self.snapshot().x)[0]
+
+    def _logged(self, point: Point) -> Point:
+        self._last, self._next_log = point, self._timetable.next_log(point.k)
+        return point
+
+    def _evaluate(self, x: Array) -> tuple[Point, Array | None]:
+        """Return the live point, and its gradient, which is still the user's own array."""
+        f, g = self._objective.value(x)
+        if g is None and self._needs_gradient:
+            raise ValueError(
+                f"{self._needs_gradient} needs the full gradient, but fun returned (f, None)"
+            )
+        if not math.isfinite(f):
+            raise Unsound(f"fun returned f = {f}")
+        size = math.nan if g is None else norm(g)
+        if g is not None and not math.isfinite(size):
+            raise Unsound("fun returned a gradient with NaN or infinity")
+        if g is not None and self._region is not None:
+            size = norm(quiet().run(self._region.projected, g, x))
+        return self._point(x, f, size), g
+
+    def _point(self, x: Array, f: float, size: float) -> Point:
+        k = self.updater.k
+        epoch = k * self._options.batchsize / self._objective.N
+        return Point(k, x, f, size, epoch, epoch)

@@ -1,0 +1,145 @@
+"""Variance reduction (SVRG), with a scale that grows while f falls and halves when it rises.
+
+References
+----------
+Johnson and Zhang (2013), Accelerating stochastic gradient descent using predictive variance
+reduction.
+"""
+
+import contextlib
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from finitesum.arrays import Array, quiet
+from finitesum.objective import RANDOM_FUN, BatchGradient, Objective
+from finitesum.options.shared import MethodOptions
+from finitesum.record import Point, RunState, Status
+from finitesum.solvers.base import Ending, Unsound
+from finitesum.solvers.minibatch import Minibatch
+from finitesum.stepping.sparse_gradient import as_dense
+from finitesum.stepping.updater import Snapshot
+
+_GROWTH = 1.25
+_SHRINKAGE = 0.5
+#: Logged points in a row without a fall after which a run has stalled.
+_PATIENCE = 50
+
+
+class Anchor(NamedTuple):
+    """What is kept of the last logged point, beside its x."""
+
+    state: Mapping[str, Array]  # the rule's
+    gradient: Array
+    scale: float
+    misses: int  # logged points in a row without a fall
+
+
+def corrected(pgfun: BatchGradient, a: Array, G: Array) -> BatchGradient:
+    """Return ``pgfun(x, idx) - pgfun(a, idx) + G`` as a function, for the anchor a."""
+    total, silently = np.empty_like(G), quiet().run
+
+    def include(operation: np.ufunc, so_far: Array, g: object) -> None:
+        operation(so_far, as_dense(g, a, "pgfun").astype(a.dtype, copy=False), total)
+
+    def gradient(x: Array, idx: Array) -> Array:
+        # Each part is used up before the next call, for pgfun may reuse its buffer.
+        silently(include, np.subtract, G, pgfun(a.copy(), idx.copy()))
+        silently(include, np.add, total, pgfun(x, idx))
+        return total
+
+    return gradient
+
+
+class SVRG(Minibatch):
+    """Batches corrected by the full gradient at the last logged point, the anchor."""
+
+    def __init__(self, start: RunState, options: MethodOptions, objective: Objective) -> None:
+        super().__init__(start, options, objective)
+        self._needs_gradient = "variance_reduction"
+        self._rows, self._first_f = start.log.shape[1], start.first_f
+        self._is_random = self._has_asked_twice = False
+        self._anchor: Anchor | None = None
+        if self._rows:
+            saved = start.snapshot.state
+            state = {slot.name: saved[f"anchor.{slot.name}"] for slot in options.slots()}
+            self._follow(Anchor(state, saved["gradient"], saved["scale"], saved["misses"]))
+
+    def log(self) -> tuple[Point, Snapshot]:
+        anchor = self._anchor
+        if anchor is None:
+            point, snapshot, g = self._evaluated()
+            self._first_f, anchor = point.f, Anchor(snapshot.state, g, 1.0, 0)
+        elif trial := self._no_worse():
+            point, snapshot, g = trial
+            if point.f < self._last.f:
+                anchor = Anchor(snapshot.state, g, anchor.scale * _GROWTH, 0)
+            else:
+                anchor = Anchor(snapshot.state, g, anchor.scale, anchor.misses + 1)
+        else:
+            point, snapshot = self._undo(anchor)
+            anchor = anchor._replace(scale=anchor.scale * _SHRINKAGE, misses=anchor.misses + 1)
+        self._logged(point)
+        self._follow(anchor)
+        self._rows += 1
+        return point, self._with_anchor(snapshot)
+
+    def snapshot(self) -> Snapshot:
+        return self._with_anchor(self.updater.snapshot())  # an overflow will only be undone
+
+    def ending(self) -> Ending | None:
+        if self._is_random:
+            cause = "Variance reduction cannot compare values of f"
+            return Ending(Status.STALLED, cause, RANDOM_FUN, warns=True)
+        if self._anchor is None or self._anchor.misses < _PATIENCE:
+            return super().ending()
+        advice = (
+            "Rounding, or columns of unlike size or with large offsets, can stall it far from a "
+            "minimum: try float64 and centred, scaled columns."
+        )
+        if self._last.f == self._first_f:
+            advice = "Since f never fell, the gradient may be wrong: try check_gradient."
+        cause = f"Stalled, with no fall in f at the last {_PATIENCE} logged points"
+        return Ending(Status.STALLED, cause, advice)
+
+    def last_point(self) -> Point:
+        trial = self._no_worse()
+        return trial[0] if trial else self._last
+
+    def _evaluated(self) -> tuple[Point, Snapshot, Array]:
+        snapshot = super().snapshot()
+        point, g = self._evaluate(snapshot.x)
+        return point, snapshot, quiet().run(np.array, g, snapshot.x.dtype, order="C")
+
+    def _no_worse(self) -> tuple[Point, Snapshot, Array] | None:
+        """Evaluate the live point. Return None if f rose, or if anything is not finite."""
+        with contextlib.suppress(Unsound):
+            if (trial := self._evaluated())[0].f <= self._last.f:
+                return trial
+        return None
+
+    def _undo(self, anchor: Anchor) -> tuple[Point, Snapshot]:
+        last = self._last
+        if not self._has_asked_twice or anchor.misses + 1 == _PATIENCE:
+            self._is_random = self._objective.is_random(last.x, last.f, self._first_f)
+            self._has_asked_twice = last.f < self._first_f  # noise may vanish at x0
+        self.updater.restore(Snapshot(self.k, last.x, anchor.state), keep_momentum=False)
+        return self._point(last.x, last.f, last.norm), self.updater.snapshot()
+
+    def _follow(self, anchor: Anchor) -> None:
+        self._anchor = anchor
+        self._gradient = corrected(self._objective.pgfun, self._last.x, anchor.gradient)
+        self.updater.set_scale(anchor.scale)
+
+    def _with_anchor(self, snapshot: Snapshot) -> Snapshot:
+        if self._anchor is None:
+            return snapshot
+        state, gradient, scale, misses = self._anchor
+        own: dict[str, object] = {f"anchor.{name}": array for name, array in state.items()}
+        own |= {"gradient": gradient, "scale": scale, "misses": misses}
+        return snapshot._replace(state={**snapshot.state, **own})
+
+    def _point(self, x: Array, f: float, size: float) -> Point:
+        point = super()._point(x, f, size)
+        return point._replace(passes=2 * point.epoch + self._rows + 1)
