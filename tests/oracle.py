@@ -1,6 +1,7 @@
 """A plain transcription of the equations in docs/methods.md, in float64. It shares no code."""
 
 import numpy as np
+from scipy.special import expit
 
 
 def step(o, state, g, k):
@@ -59,3 +60,21 @@ def variance_reduced(o, p, epochs):
             anchor_state, scale = anchor_state | {"S": 0.0, "v": 0.0}, scale / 2
         fvec.append(f)
     return a, fvec
+
+
+def exact_logistic(A, signs, ridge):
+    """Return f* by damped Newton steps, each solved as a least-squares problem."""
+    x, N = np.zeros(A.shape[1]), len(A)
+
+    def f(x):
+        return np.mean(np.logaddexp(0, -signs * (A @ x))) + ridge @ x**2
+
+    for _ in range(60):
+        wrong = np.maximum(expit(-signs * (A @ x)), 1e-200)
+        root = np.sqrt(wrong * (1 - wrong) / N)
+        rows = np.vstack([A * root[:, None], np.diag(np.sqrt(2 * ridge))])
+        norms = np.linalg.norm(rows, axis=0) + 1e-300
+        right = np.append(signs * wrong / N / root, -np.sqrt(2 * ridge) * x)
+        d = np.linalg.lstsq(rows / norms, right)[0] / norms
+        x = min((x + d / 2**i for i in range(8)), key=f)
+    return f(x)

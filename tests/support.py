@@ -3,6 +3,7 @@
 import subprocess
 import sys
 import tracemalloc
+import warnings
 from pathlib import Path
 from types import SimpleNamespace
 from typing import NamedTuple
@@ -75,6 +76,17 @@ def solve_anyhow(*arguments, **fields):
         return solve(*arguments, **fields)
     except (fs.ConvergenceWarning, fs.DivergenceError) as ending:
         return ending.result
+
+
+def minimum(p, x0=None, sure=True, **fields):
+    """Return the Result of a silent `minimize`, which must succeed if `sure`."""
+    with warnings.catch_warnings(
+        action="error" if sure else "ignore", category=fs.ConvergenceWarning
+    ):
+        out = fs.minimize(p, fs.NewtonOptions(verbose=0, **fields), x0=x0)
+    assert out.success or not sure
+    assert np.all(np.diff(out.fvec) <= 0)
+    return out
 
 
 def variant(p, **changes):

@@ -14,14 +14,14 @@ LAYERS = [
     {"arrays", "settings", "extras", "failures"},
     {"rules"},
     {"stepping"},
-    {"options", "objective", "problems"},
-    {"record"},
+    {"options", "objective"},
+    {"record", "problems"},
     {"saving", "solvers"},
     {"result"},
     {"display"},
     {"running"},
     {"methods", "gradient_check"},
-    {"sweeping", "scipy_adapter"},
+    {"sweeping", "scipy_adapter", "estimators"},
     {"__init__"},
 ]
 PACKAGE = ROOT / "src" / "finitesum"
@@ -44,6 +44,7 @@ def imported(node):
 def test_importing_loads_nothing_heavy():
     loaded = set(output_of("-c", "import sys, finitesum; print(*sys.modules)").split())
     heavy = {"scipy.optimize", "scipy.sparse", "scipy.special", "matplotlib", "tqdm", "pandas"}
+    heavy |= {"scipy.linalg", "sklearn", "dask", "h5py"}
     assert "numpy" in loaded
     assert not loaded & heavy
 

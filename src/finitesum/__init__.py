@@ -2,16 +2,18 @@
 
 from finitesum.display.plotting import plot
 from finitesum.gradient_check import check_gradient
-from finitesum.methods import adadelta, adagrad, adam, rmsprop, sgd
+from finitesum.methods import adadelta, adagrad, adam, minimize, rmsprop, sgd
 from finitesum.options.shared import Options
 from finitesum.options.table import (
     AdaDeltaOptions,
     AdaGradOptions,
     AdamOptions,
+    NewtonOptions,
     RMSPropOptions,
     SGDOptions,
 )
-from finitesum.problems.models import LeastSquares, Logistic
+from finitesum.problems.models import Huber, LeastSquares, Logistic, Poisson, Softmax
+from finitesum.problems.problem import Problem
 from finitesum.record import Status
 from finitesum.result import ConvergenceWarning, DivergenceError, Result
 from finitesum.rules.adadelta import AdaDelta
@@ -34,13 +36,18 @@ __all__ = [
     "AdamOptions",
     "ConvergenceWarning",
     "DivergenceError",
+    "Huber",
     "LeastSquares",
     "Logistic",
+    "NewtonOptions",
     "Options",
+    "Poisson",
+    "Problem",
     "RMSProp",
     "RMSPropOptions",
     "Result",
     "SGDOptions",
+    "Softmax",
     "SparseGradient",
     "Status",
     "Stepper",
@@ -48,6 +55,7 @@ __all__ = [
     "adagrad",
     "adam",
     "check_gradient",
+    "minimize",
     "plot",
     "rmsprop",
     "scipy_method",

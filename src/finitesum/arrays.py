@@ -104,6 +104,11 @@ def differ(f: float, other: float, eps: float, scale: float = 0.0) -> bool:
     return not abs(f - other) <= eps**0.6 * abs(f) + 100 * eps * abs(scale)
 
 
+def dot(a: Array, b: Array) -> float:
+    """Return the dot product over all entries."""
+    return float(np.vdot(a, b))
+
+
 def is_finite(array: Array) -> bool:
     """Say whether a floating-point array is free of NaN and infinity."""
     return is_within(array, float(np.finfo(array.dtype).max))

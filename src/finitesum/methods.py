@@ -1,5 +1,7 @@
 """The functions that run a method."""
 
+from typing import Any
+
 from numpy.typing import ArrayLike
 
 from finitesum.arrays import Array
@@ -11,13 +13,64 @@ from finitesum.options.table import (
     AdamOptions,
     RMSPropOptions,
     SGDOptions,
+    options_for_minimize,
 )
+from finitesum.problems.linear_model import LinearModel
+from finitesum.problems.problem import Problem
 from finitesum.result import Result, record_of
 from finitesum.running.endings import raise_if_diverged, warn_if_misleading
 from finitesum.running.run import Run
 from finitesum.running.starting import start_from
+from finitesum.stepping.region import checked_weights
 
 Start = ArrayLike | Result
+
+
+def minimize(problem: Any, opts: RunOptions | None = None, *, x0: Start | None = None) -> Result:
+    """Find the minimum of a finite sum, by default with a sampled Newton method.
+
+    Parameters
+    ----------
+    problem : Problem, Logistic, LeastSquares, Softmax, Poisson or Huber
+        What to minimise.
+    opts : NewtonOptions, Options, AdaDeltaOptions, SGDOptions, ..., optional
+        Its class chooses the method. None, `Options` and `NewtonOptions` mean the Newton method,
+        which has nothing to tune. When resuming, None and `Options` mean the run's own method.
+    x0 : array_like or Result, optional
+        Another start than the problem's, or a run to go on from.
+
+    Returns
+    -------
+    Result
+        Its ``x`` is the point found, and its ``success`` says whether that is the minimum.
+
+    Warns
+    -----
+    ConvergenceWarning
+        If the Newton method ends without converging. The message gives the likely cause.
+
+    Examples
+    --------
+    >>> import finitesum as fs
+    >>> p = fs.LeastSquares([[2000], [2010], [2020]], [7, 27, 47], intercept=True)
+    >>> out = fs.minimize(p, fs.Options(verbose=0))
+    >>> out.success, out.x.round(6).tolist()
+    (True, [2.0, -3993.0])
+    """
+    if not all(hasattr(problem, name) for name in ("x0", "N", "pgfun", "fun")):
+        raise TypeError(
+            "minimize takes a problem, such as Logistic(A, b) or Problem(x0, N, pgfun, fun); "
+            f"got {type(problem).__name__}"
+        )
+    objective = Objective(problem.N, problem.pgfun, problem.fun, problem)
+    if not isinstance(problem, LinearModel | Problem):  # which have checked themselves
+        objective = Objective.checked(*objective[:3])._replace(problem=problem)
+    options = options_for_minimize(opts, _saved_options(x0) if isinstance(x0, Result) else None)
+    if isinstance(problem, LinearModel):
+        x0 = x0 if x0 is None or isinstance(x0, Result) else problem.as_start(x0)
+        if isinstance(options.l1, float) and options.l1:
+            options.l1 = checked_weights("l1", options.l1 * problem.penalized.astype(float))
+    return _run(problem.x0 if x0 is None else x0, objective, options)
 
 
 def adadelta(

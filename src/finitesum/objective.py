@@ -27,6 +27,7 @@ class Objective(NamedTuple):
     N: int
     pgfun: BatchGradient
     fun: FullObjective
+    problem: Any = None  # where these come from, if a solver can learn more from it
 
     @classmethod
     def checked(cls, N: object, pgfun: BatchGradient, fun: FullObjective) -> "Objective":

@@ -22,8 +22,9 @@ class Result:
 
     Attributes
     ----------
-    fvec, nrmG, epoch, time : ndarray
-        For each logged point: f, the gradient norm, the epoch, and seconds since the start.
+    fvec, nrmG, epoch, time, passes : ndarray
+        For each logged point: f, the gradient norm, the epoch, seconds since the start, and the
+        passes over the data that the method has needed. A call of `fun` for the log alone is free.
     x : ndarray
         The returned point. Of an unfinished run, the last logged point.
     fun, grad_norm : float
@@ -57,6 +58,7 @@ class Result:
     nrmG: Array
     epoch: Array
     time: Array
+    passes: Array
     x: Array
     fun: float
     grad_norm: float
@@ -172,6 +174,7 @@ def make_result(state: RunState, outcome: Outcome) -> Result:
         nrmG=log[1],
         epoch=log[2],
         time=log[3],
+        passes=log[4],
         x=point.x.copy(),
         fun=point.f,
         grad_norm=point.norm,

@@ -38,7 +38,7 @@ def scipy_method(name: str) -> Callable[..., Any]:
 
     Parameters
     ----------
-    name : {"adadelta", "sgd", "adagrad", "rmsprop", "adam"}
+    name : {"adadelta", "sgd", "adagrad", "rmsprop", "adam", "newton"}
         The method.
 
     Returns
@@ -102,7 +102,8 @@ def _minimize(
         raise ValueError("to run on batches, options must hold both N and pgfun")
     if pgfun is None:
         objective = Objective(1, full.gradient, full.value)
-        options["batchsize"] = 1
+        if "batchsize" in traits_of(METHODS[name]):
+            options["batchsize"] = 1
     else:
         batch = (lambda x, idx: pgfun(x, idx, *args)) if args else pgfun
         objective = Objective.checked(N, batch, full.value)
@@ -131,13 +132,13 @@ def _fields(name: str, options: dict[str, Any]) -> dict[str, Any]:
         if options.pop(unused, None) is not None:
             warnings.warn(f"{name} does not use {unused}", RuntimeWarning, stacklevel=4)
     tol, maxiter = options.pop("tol", None), options.pop("maxiter", None)
+    known = traits_of(METHODS[name])
     fields = {
-        "gtol": _DEFAULT_TOL if tol is None else tol,
+        "gtol": _DEFAULT_TOL if tol is None and "ftol" not in known else tol,
         "verbose": int(bool(options.pop("disp", False))),
     }
     if maxiter is not None:
         fields["maxit"] = 2**62 if maxiter == np.inf else maxiter
-    known = traits_of(METHODS[name])
     if unknown := [option for option in options if option not in known]:
         message = f"Unknown solver options: {', '.join(unknown)}"
         warnings.warn(message, scipy.optimize.OptimizeWarning, stacklevel=4)

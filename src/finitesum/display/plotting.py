@@ -21,13 +21,14 @@ _COLOURS = ("#0072B2", "#D55E00", "#009E73", "#E69F00", "#CC79A7", "#56B4E9", "#
 _DASHES = ("solid", "dashed", "dotted", "dashdot")
 _LEGEND_INSIDE_UP_TO = 4
 _LEGEND_ROWS = 20
+_ALONG = {"epoch": "epoch", "time": "seconds", "passes": "passes over the data"}
 _RUN = "finitesum run"
 
 
 def plot(
     results: Result | Iterable[Result] | Mapping[Any, Result],
     y: Literal["fun", "grad"] = "fun",
-    x: Literal["epoch", "time"] = "epoch",
+    x: Literal["epoch", "time", "passes"] = "epoch",
     fstar: float | None = None,
     ax: "Axes | None" = None,
 ) -> "Axes":
@@ -39,8 +40,8 @@ def plot(
         A list is labelled by method and the options that differ. A diverged run ends in a cross.
     y : {"fun", "grad"}, default "fun"
         The objective, or the gradient norm on a log axis.
-    x : {"epoch", "time"}, default "epoch"
-        Epochs or seconds.
+    x : {"epoch", "time", "passes"}, default "epoch"
+        Epochs, seconds, or the passes over the data that the method has needed.
     fstar : float, optional
         The minimum. With it, ``f - fstar`` is drawn on a log axis. Values that reach zero are
         drawn on a dotted floor.
@@ -62,7 +63,7 @@ def plot(
     ['AdaDelta rho=0.9', 'AdaDelta rho=0.99']
     """
     one_of("fun", "grad")("y", y)
-    one_of("epoch", "time")("x", x)
+    one_of(*_ALONG)("x", x)
     fstar = optional(number("a finite number", math.isfinite))("fstar", fstar)
     runs = _named(results)
     logs = [_full_log(out) for _, out in runs]
@@ -79,14 +80,14 @@ def plot(
     top = _top(curves, [out for _, out in runs], logarithmic)
     first = len(_entries(ax))  # a second call goes on to new colours
     for i, ((name, out), curve, log) in enumerate(zip(runs, curves, logs, strict=True), first):
-        _draw(ax, log[2 if x == "epoch" else 3], np.maximum(curve, floor), top, name, out, i)
+        _draw(ax, log[2 + list(_ALONG).index(x)], np.maximum(curve, floor), top, name, out, i)
     if logarithmic:
         ax.set_yscale("log")
         if any((curve <= 0).any() for curve in curves):
             ax.axhline(floor, color="grey", linestyle="dotted", linewidth=1, zorder=1)
             corner = {"xycoords": ("axes fraction", "data"), "textcoords": "offset points"}
             ax.annotate("zero or below", (0, floor), (4, 3), color="grey", size="small", **corner)  # type: ignore[arg-type]
-    ax.set_xlabel("epoch" if x == "epoch" else "seconds")
+    ax.set_xlabel(_ALONG[x])
     ax.set_ylabel("gradient norm" if y == "grad" else "f" if fstar is None else "f - f*")
     ax.grid(alpha=0.25)
     _add_legend(ax)
@@ -106,10 +107,13 @@ def _named(results: Any) -> list[tuple[str, Result]]:
 
 def _full_log(out: Result) -> Array:
     """Return the log's columns, with the end point if it lies between logged points."""
-    log, (state, outcome) = np.array([out.fvec, out.nrmG, out.epoch, out.time]), record_of(out)
+    log, (state, outcome) = (
+        np.array([out.fvec, out.nrmG, out.epoch, out.time, out.passes]),
+        record_of(out),
+    )
     if (end := outcome.point).k <= state.last.k:
         return log
-    return np.column_stack([log, [end.f, end.norm, end.epoch, state.seconds]])
+    return np.column_stack([log, [end.f, end.norm, end.epoch, state.seconds, end.passes]])
 
 
 def _floor(curves: list[Array]) -> float:

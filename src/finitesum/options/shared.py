@@ -21,7 +21,7 @@ from finitesum.settings import (
     switch,
     whole,
 )
-from finitesum.stepping.region import checked_bounds
+from finitesum.stepping.region import checked_bounds, checked_weights
 
 # The traits of a field that steers one call and has no effect on the path of x.
 _OF_THE_CALL: dict[str, Any] = {"resuming": "fresh", "labelled": False}
@@ -64,6 +64,7 @@ class RunOptions(Settings):
         None, optional(function), saved=_left_out, **_OF_THE_CALL
     )
     bounds: Any = setting(None, optional(checked_bounds))
+    l1: Any = setting(0.0, checked_weights)
     checkpoint: str | os.PathLike[str] | None = setting(
         None, optional(_path), resuming="free", labelled=False, saved=_left_out
     )
@@ -116,6 +117,10 @@ class Options(RunOptions):
     bounds : tuple or scipy.optimize.Bounds, optional
         ``(lower, upper)``, scalars or arrays. x0 and every step are clipped, and norms are of the
         projected gradient.
+    l1 : float or array, default 0
+        Add ``sum(l1 * |x|)`` to f. A coordinate that would cross zero stops there, so the zeros are
+        exact, and norms are of the smallest subgradient. `minimize` multiplies a number by the
+        problem's ``penalized``.
     variance_reduction : bool, default False
         Correct each gradient with the full one of the last logged point (SVRG), and undo any
         epoch in which f rose.
@@ -155,6 +160,11 @@ class Options(RunOptions):
             return self.maxit
         return math.ceil(Fraction(str(self.epochs)) * N / self.batchsize)  # exactly as written
 
+    def given(self) -> dict[str, Any]:
+        """Return the fields that the user chose. The defaults of a subclass count as chosen."""
+        names = self.named() if type(self) is Options else vars(self)
+        return {name: getattr(self, name) for name in names}
+
 
 @dataclass(kw_only=True)
 class MethodOptions(Rule, Options):
@@ -171,8 +181,7 @@ def options_for(kind: type[MethodOptions], opts: object) -> MethodOptions:
     if isinstance(opts, kind):
         return opts.checked()
     if isinstance(opts, Options) and not isinstance(opts, Rule):
-        given = opts.named() if type(opts) is Options else vars(opts)  # a subclass has its defaults
-        return kind(**{name: getattr(opts, name) for name in given})
+        return kind(**opts.given())
     fields = "**opts" if isinstance(opts, dict) else "..."
     raise TypeError(
         f"opts must be {kind.__name__} or Options; got {type(opts).__name__}. "

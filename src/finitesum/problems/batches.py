@@ -32,7 +32,7 @@ class Batches:
 
     def __init__(self, data: Dataset, loss: Loss, mu: float) -> None:
         self._data, self._loss, self._mu = data, loss, mu
-        matrix = data.matrix
+        matrix, self._targets, self._weights, _ = data
         self._columns = matrix.shape[1]
         self._gemv: Callable[..., Array] = scipy.linalg.get_blas_funcs("gemv", dtype=matrix.dtype)
         self._is_signed = matrix.is_small and loss.slope_by_margin is not None
@@ -40,7 +40,9 @@ class Batches:
         self._twice_mu, self._spares_last = 2 * mu, data.intercept and mu > 0
         self._table: Array | None = None  # sparse gradients never need it
         #: The largest batch for `small`.
-        self.small_up_to = _SMALL_BATCH_ENTRIES // self._columns if matrix.dense_up_to else 0
+        self.small_up_to = (
+            _SMALL_BATCH_ENTRIES // self._columns if matrix.dense_up_to and not loss.scores else 0
+        )
 
     def _make_table(self) -> Array:
         """Return dense rows. Small data gets the intercept's ones, and the sign of its margins."""
@@ -53,8 +55,10 @@ class Batches:
     def _slopes(self, scores: Array, idx: Array) -> Any:
         """Return the slope that goes with each of these rows of the table."""
         if self._is_signed:  # this saves three of a small batch's seven NumPy calls
-            return self._loss.slope_by_margin(scores, scores)
-        return self._loss.slope(scores, self._data.targets[idx])
+            slopes = self._loss.slope_by_margin(scores, scores)
+        else:
+            slopes = self._loss.slope(scores, self._targets[idx])
+        return slopes if self._weights is None else slopes * self._weights[idx]
 
     def small(self, x: Array, idx: Array) -> Array:
         """Return the gradient at one vector of the data's dtype."""
@@ -77,8 +81,9 @@ class Batches:
             rows = WithOnes(rows) if self._lacks_ones else rows
             slopes = self._slopes(rows.times(x), idx)
         else:
-            rows, targets = self._data.batch(idx, x.ndim == 1)
-            slopes = self._loss.slope(rows.times(x), targets)
+            batch = self._data.batch(idx, x.ndim == 1)
+            rows = batch.rows
+            slopes = batch.weighted(self._loss.slope(rows.times(x), batch.targets))
         slopes /= len(idx)
         return add_penalty(rows.combined(slopes), x, self._mu, self._data.intercept)
 
@@ -86,17 +91,21 @@ class Batches:
         """Return the gradient at one point, in the batch's own features."""
         rows, intercept = self._data.matrix.listed(idx), self._data.intercept
         columns = rows.columns
-        entries = x.take(columns)
+        # With one column of x for each class, the work is done on the transpose.
+        entries = x.take(columns, 0).T
         scores = rows.times_gathered(entries)
-        slopes = self._loss.slope(scores + x[-1] if intercept else scores, self._data.targets[idx])
+        slopes = self._loss.slope(scores + x[-1:].T if intercept else scores, self._targets[idx])
+        if self._weights is not None:
+            slopes *= self._weights[idx]
         values = rows.weighted(slopes)
         if self._mu:
             entries *= self._penalty_shares.take(columns)
             values += entries
         if intercept:
-            columns, values = np.append(columns, self._columns), np.append(values, slopes.sum())
+            columns = np.append(columns, self._columns)
+            values = np.concatenate((values, slopes.sum(-1, keepdims=True)), -1)
         values *= 1 / len(idx)
-        return SparseGradient(columns, values)
+        return SparseGradient(columns, values.T)
 
     @cached_property
     def _penalty_shares(self) -> Array:

@@ -32,27 +32,28 @@ class LinearModel:
 
     loss: Loss
 
-    def __init__(self, A: Any, b: ArrayLike, mu: float | None, intercept: bool) -> None:
+    def __init__(
+        self, A: Any, b: ArrayLike, mu: float | None, intercept: bool, sample_weight: Any
+    ) -> None:
         matrix = as_matrix(A)
         self.N, self._columns = matrix.shape
         if self.N == 0 or self._columns == 0:
             raise ValueError(f"A must have a row and a column; got shape {matrix.shape}")
         self._names, self._dtype = column_names(A), matrix.dtype
-        refuse_masked(b, "b must have a value for each sample")
-        refuse_reordered(A, b, "b")
-        if (shape := np.shape(b)) not in ((self.N,), (self.N, 1), (1, self.N)):
-            raise ValueError(
-                f"b must have one entry for each of A's {self.N} rows; got shape {shape}"
-            )
-        self._mu: float = non_negative("mu", 0.01 / self.N if mu is None else mu)
+        _check_column(A, b, "b", self.N)
+        weights, count = None, float(self.N)
+        if sample_weight is not None:
+            _check_column(A, sample_weight, "sample_weight", self.N)
+            weights, count = _normalised(sample_weight, self._dtype)
+        self._mu: float = non_negative("mu", 0.01 / count if mu is None else mu)
         self._intercept: bool = switch("intercept", intercept)
-        self.data = Dataset(matrix, self._encode(b), self._intercept)
+        self.data = Dataset(matrix, self._encode(b, weights), weights, self._intercept)
         self._shape = (self._columns + self._intercept, *self.loss.scores)
         self._batches: Batches | None = None
         if not all(rows.is_finite() for _, rows in matrix.chunks()):
             raise ValueError("the features A must be finite, but some are NaN or infinity")
 
-    def _encode(self, b: Any) -> Array:
+    def _encode(self, b: Any, weights: Array | None) -> Array:
         """Check b, and return the targets that the loss takes."""
         targets = quiet().run(np.array, as_numbers(b, "b").ravel(), self._dtype)
         if not is_finite(targets):
@@ -78,6 +79,24 @@ class LinearModel:
     def x0(self) -> Array:
         """A new array of zeros: one per column of A, and one more for an intercept."""
         return np.zeros(self._shape, self._dtype)
+
+    @property
+    def penalized(self) -> Array:
+        """An array of x's shape that is 1 where `mu` acts, and 0 on the intercept."""
+        ones = np.ones(self._shape, self._dtype)
+        ones[self._columns :] = 0
+        return ones
+
+    def as_start(self, x0: ArrayLike) -> Array:
+        """Return a checked starting point in x's shape."""
+        x = self._as_points(x0)
+        if x.size != np.prod(self._shape):
+            raise ValueError(f"x0 must be one point, of shape {self._shape}; got shape {x.shape}")
+        return x.reshape(self._shape)
+
+    def gives(self, fun: object, x: Array) -> bool:
+        """Say whether `fun` at x is just the data and the loss, which a subclass may change."""
+        return getattr(fun, "__func__", None) is LinearModel.fun and x.shape == self._shape
 
     def pgfun(self, x: Array, idx: Array) -> Array:
         """Return the mean gradient of the samples in `idx`, penalty included.
@@ -217,13 +236,35 @@ class LinearModel:
         return f"{type(self).__name__}({self.N} samples, {self._columns} features, {settings})"
 
 
+def _check_column(A: object, column: Any, name: str, N: int) -> None:
+    refuse_masked(column, f"{name} must have a value for each sample")
+    refuse_reordered(A, column, name)
+    if (shape := np.asarray(column).shape) not in ((N,), (N, 1), (1, N)):
+        raise ValueError(f"{name} must have one entry for each of A's {N} rows; got shape {shape}")
+
+
+def _normalised(sample_weight: Any, dtype: np.dtype[Any]) -> tuple[Array, float]:
+    """Return the weights scaled to a mean of 1, and their sum as given."""
+    weights = as_numbers(sample_weight, "sample_weight").astype(np.float64).ravel()
+    total = float(quiet().run(weights.sum))
+    if not np.isfinite(total):
+        raise ValueError("sample_weight must be finite, but it holds NaN or infinity")
+    if weights.min() < 0:
+        raise ValueError(f"sample_weight must not be negative; got {weights.min()}")
+    if total == 0:
+        raise ValueError("sample_weight is zero for all samples; at least one must be above zero")
+    return (weights / total * len(weights)).astype(dtype), total
+
+
 def _sums(chunk: Samples, loss: Loss, x: Array, N: int) -> tuple[Any, Array]:
     """Return a chunk's sum of losses, and its share of the gradient."""
-    rows, targets = chunk
+    rows, targets = chunk.rows, chunk.targets
     scores = rows.times(x)
-    slopes = loss.slope(scores, targets)
+    slopes = chunk.weighted(loss.slope(scores, targets))
     slopes /= N
-    return np.add.reduce(loss.value(scores, targets), -1, np.float64), rows.combined(slopes)
+    return np.add.reduce(
+        chunk.weighted(loss.value(scores, targets)), -1, np.float64
+    ), rows.combined(slopes)
 
 
 def _product(A: Any, x: Array) -> Array:

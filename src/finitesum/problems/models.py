@@ -1,14 +1,15 @@
-"""The ready-made problems: each is a loss, and a way to read b."""
+"""The ready-made problems: each is a loss, and a way to read b and to predict."""
 
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from finitesum.arrays import Array
-from finitesum.problems.labels import classes_in, listing
+from finitesum.arrays import Array, quiet
+from finitesum.problems import losses
+from finitesum.problems.labels import listing, numbered
 from finitesum.problems.linear_model import LinearModel
-from finitesum.problems.losses import LogLoss, SquaredError
+from finitesum.settings import positive
 
 
 class LeastSquares(LinearModel):
@@ -16,7 +17,7 @@ class LeastSquares(LinearModel):
 
     Parameters
     ----------
-    A : array_like, DataFrame, memmap or SciPy sparse array
+    A : array_like, DataFrame, SciPy sparse array, memmap, h5py data set or Dask array
         One row per sample. It may be used without a copy, so do not change it afterwards.
     b : array_like
         One value per sample.
@@ -24,6 +25,8 @@ class LeastSquares(LinearModel):
         The weight of the penalty.
     intercept : bool, default False
         Add an unpenalised last coordinate to x.
+    sample_weight : array_like, optional
+        One weight per sample, 0 or more. A whole weight equals that many copies of the row.
 
     Attributes
     ----------
@@ -32,60 +35,190 @@ class LeastSquares(LinearModel):
 
     Examples
     --------
-    >>> from finitesum import LeastSquares, SGDOptions, sgd
-    >>> p = LeastSquares([[0.0], [1.0], [2.0]], [1.0, 3.0, 5.0], intercept=True)
-    >>> x, out = sgd(p.x0, p.N, p.pgfun, p.fun, SGDOptions(maxit=1000, verbose=0))
-    >>> x.round(6)
+    >>> import finitesum as fs
+    >>> p = fs.LeastSquares([[0.0], [1.0], [2.0]], [1.0, 3.0, 5.0], intercept=True)
+    >>> fs.minimize(p, fs.Options(verbose=0)).x.round(9)
     array([2., 1.])
     """
 
-    def __init__(self, A: Any, b: ArrayLike, mu: float = 0.0, *, intercept: bool = False) -> None:
-        self.loss = SquaredError()
-        super().__init__(A, b, 0.0 if mu is None else mu, intercept)
+    loss = losses.SquaredError()
+
+    def __init__(
+        self,
+        A: Any,
+        b: ArrayLike,
+        mu: float = 0.0,
+        *,
+        intercept: bool = False,
+        sample_weight: Any = None,
+    ) -> None:
+        super().__init__(A, b, 0.0 if mu is None else mu, intercept, sample_weight)
 
 
-class Logistic(LinearModel):
-    """``mean(log(1 + exp(-b * (A @ x)))) + mu * x @ x``, with the labels b taken as -1 and +1.
+class Huber(LinearModel):
+    """Regression that outliers do not dominate. The other arguments are those of `LeastSquares`.
+
+    With ``r = A @ x - b``, the loss is ``r² / 2`` for ``|r| <= delta``, and beyond that
+    ``delta * (|r| - delta / 2)``.
 
     Parameters
     ----------
-    A : array_like, DataFrame, memmap or SciPy sparse array
-        One row per sample. It may be used without a copy, so do not change it afterwards.
-    b : array_like
-        One label per sample: any two values, of which the larger is +1.
-    mu : float, optional
-        The weight of the penalty. The default is ``0.01 / N``.
-    intercept : bool, default False
-        Add an unpenalised last coordinate to x.
-
-    Attributes
-    ----------
-    N : int
-        The number of samples.
+    delta : float, default 1
+        The size of residual, in the units of b, from which a sample counts as an outlier.
 
     Examples
     --------
-    >>> from finitesum import Logistic, Options, adadelta
-    >>> p = Logistic([[1.0, 0.2], [-1.0, 0.1], [2.0, -0.3]], ["yes", "no", "yes"])
-    >>> x, out = adadelta(p.x0, p.N, p.pgfun, p.fun, Options(maxit=100, verbose=0))
+    >>> import finitesum as fs
+    >>> p = fs.Huber([[1], [1], [1], [1]], [2, 2, 2, 1000], delta=0.3)
+    >>> fs.minimize(p, fs.Options(verbose=0)).x.round(6)
+    array([2.1])
+    """
+
+    def __init__(
+        self,
+        A: Any,
+        b: ArrayLike,
+        mu: float = 0.0,
+        *,
+        intercept: bool = False,
+        sample_weight: Any = None,
+        delta: float = 1.0,
+    ) -> None:
+        self.loss = losses.HuberLoss(positive("delta", delta))
+        super().__init__(A, b, 0.0 if mu is None else mu, intercept, sample_weight)
+
+
+class Poisson(LinearModel):
+    """Regression for counts: ``mean(exp(A @ x) - b * (A @ x)) + mu * x @ x``.
+
+    The arguments are those of `LeastSquares`, with b of 0 or more. It predicts ``exp(A @ x)``.
+
+    Examples
+    --------
+    >>> import finitesum as fs
+    >>> p = fs.Poisson([[0], [1], [2]], [1, 2, 4], intercept=True)
+    >>> p.predict(fs.minimize(p, fs.Options(verbose=0)).x, [[3]]).round(6)
+    array([8.])
+    """
+
+    loss = losses.PoissonLoss()
+
+    def __init__(
+        self,
+        A: Any,
+        b: ArrayLike,
+        mu: float = 0.0,
+        *,
+        intercept: bool = False,
+        sample_weight: Any = None,
+    ) -> None:
+        super().__init__(A, b, 0.0 if mu is None else mu, intercept, sample_weight)
+
+    def _encode(self, b: Any, weights: Array | None) -> Array:
+        counts = super()._encode(b, weights)
+        if counts.min() < 0:
+            raise ValueError(f"the counts b must not be negative; got {counts.min()}")
+        return counts
+
+    def _decode(self, scores: Array) -> Array:
+        return np.asarray(quiet().run(np.exp, scores))
+
+
+class Classifier(LinearModel):
+    """A model of class labels."""
+
+    def __init__(
+        self,
+        A: Any,
+        b: ArrayLike,
+        mu: float | None = None,
+        *,
+        intercept: bool = False,
+        sample_weight: Any = None,
+        classes: ArrayLike | None = None,
+    ) -> None:
+        self.classes: Any = classes
+        super().__init__(A, b, mu, intercept, sample_weight)
+
+    def predict_proba(self, x: Array, A: Any) -> Array:
+        """Return the probability of each of `classes`, in one column each, for the rows of `A`."""
+        scores = self._scores(x, A)
+        if not self.loss.scores:
+            scores = np.stack([np.zeros_like(scores), scores], -2)
+        return np.asarray(quiet().run(losses.softmax, scores).swapaxes(-1, -2))
+
+
+class Logistic(Classifier):
+    """``mean(log(1 + exp(-b * (A @ x)))) + mu * x @ x``, with the labels b taken as -1 and +1.
+
+    The other arguments are those of `LeastSquares`.
+
+    Parameters
+    ----------
+    b : array_like
+        One label per sample: any two values, of which the larger is +1.
+    mu : float, optional
+        The weight of the penalty. The default is 0.01 over N, or over the sum of the weights.
+    classes : array_like, optional
+        The labels in order, for data that lacks some of them.
+
+    Attributes
+    ----------
+    classes : ndarray
+        The labels, in the order of the columns of `predict_proba`.
+
+    Examples
+    --------
+    >>> import finitesum as fs
+    >>> p = fs.Logistic([[1.0, 0.2], [-1.0, 0.1], [2.0, -0.3]], ["yes", "no", "yes"])
+    >>> x = fs.minimize(p, fs.Options(verbose=0)).x
     >>> p.predict(x, [[3.0, 0.0], [-3.0, 0.0]]).tolist()
     ['yes', 'no']
     """
 
-    def __init__(
-        self, A: Any, b: ArrayLike, mu: float | None = None, *, intercept: bool = False
-    ) -> None:
-        self.loss = LogLoss()
-        super().__init__(A, b, mu, intercept)
-
-    def _encode(self, b: Any) -> Array:
-        self._labels = labels = classes_in(b)
-        if labels.size != 2:
+    def _encode(self, b: Any, weights: Array | None) -> Array:
+        self.classes, numbers = numbered(b, self.classes, weights)
+        if (count := len(self.classes)) != 2:
             raise ValueError(
-                f"the labels b must form two classes; found {labels.size}: {listing(labels)}"
+                f"the labels b must form two classes; found {count}: {listing(self.classes)}"
+                + ". For more, use Softmax." * (count > 2)
             )
-        return np.asarray(1 - 2 * (np.ravel(b) == labels[1]).astype(self._dtype))
+        self.loss = losses.LogLoss()
+        return np.array([1, -1], self._dtype).take(numbers)
 
     def _decode(self, scores: Array) -> Array:
         scores = scores > 0  # frees the numbers, so that the labels can reuse their memory
-        return np.where(scores, self._labels[1:], self._labels[:1])
+        return np.asarray(np.where(scores, self.classes[1:], self.classes[:1]))
+
+
+class Softmax(Classifier):
+    """Logistic regression for two or more classes. The arguments are those of `Logistic`.
+
+    With the scores ``t = A @ x``, the loss is ``logsumexp(t) - t[label]``. x has a column for each
+    class, and a row for each column of A and for the intercept.
+
+    Examples
+    --------
+    >>> import finitesum as fs
+    >>> p = fs.Softmax([[0], [1], [2]], ["low", "middle", "top"], intercept=True)
+    >>> x = fs.minimize(p, fs.Options(verbose=0)).x
+    >>> x.shape, p.predict(x, [[1.1]]).tolist()
+    ((2, 3), ['middle'])
+    """
+
+    def _encode(self, b: Any, weights: Array | None) -> Array:
+        self.classes, numbers = numbered(b, self.classes, weights)
+        if not 2 <= (count := len(self.classes)) <= _MOST_CLASSES:
+            raise ValueError(
+                f"the labels b must form from two to {_MOST_CLASSES:,} classes; "
+                f"found {count}: {listing(self.classes)}"
+            )
+        self.loss = losses.CrossEntropy(count)
+        return np.asarray(numbers)
+
+    def _decode(self, scores: Array) -> Array:
+        return np.asarray(self.classes[scores.argmax(-2)])
+
+
+#: More distinct labels than this are surely measurements, not classes.
+_MOST_CLASSES = 50_000

@@ -26,7 +26,7 @@ def start_from(
     else:
         x = as_point(x0, "x0")
         options.check_for(x.dtype)
-        if region := region_of(x, options.bounds):
+        if region := region_of(x, options.bounds, options.l1):
             region.clip(x)
         setup = Setup(options, objective.N, options.draw_seed() if seed is None else seed)
         unknown, log = Point(0, x, math.nan, math.nan, 0.0, 0.0), np.empty((len(COLUMNS), 0))
@@ -77,7 +77,10 @@ def _check_same_problem(saved: RunState, outcome: Outcome, objective: Objective)
     point = outcome.point if math.isfinite(outcome.point.f) else saved.last
     f, g = objective.value(point.x)
     eps = precision(point.x, point.x if g is None else g)
-    has_changed = differ(point.f, f, eps, saved.first_f)
+    region = region_of(point.x, saved.options.bounds, saved.options.l1)
+    has_changed = differ(
+        point.f - (region.penalty(point.x) if region else 0), f, eps, saved.first_f
+    )
     if has_changed and all(objective.value(point.x)[0] == f for _ in range(3)):  # and not by chance
         raise ValueError(
             f"cannot resume: fun no longer gives the saved value. At the run's point f was "

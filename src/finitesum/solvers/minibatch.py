@@ -18,6 +18,7 @@ from finitesum.stepping.updater import Snapshot, Updater
 
 #: Dense steps between looks for NaN and infinity.
 _CHECK_EVERY = 1000
+USE_MINIMIZE = "For the minimum of a smooth f, with nothing to tune, call minimize."
 
 
 def take_steps(
@@ -58,7 +59,7 @@ class Minibatch(Solver):
     def __init__(self, start: RunState, options: MethodOptions, objective: Objective) -> None:
         self._options, self._objective = options, objective
         self._last, k = start.last, start.snapshot.k
-        self._region = region_of(start.snapshot.x, options.bounds)
+        self._region = region_of(start.snapshot.x, options.bounds, options.l1)
         self._gradient = objective.pgfun
         self._needs_gradient = "gtol" if options.gtol is not None else None
         self._timetable = Timetable(options, start.N)
@@ -103,7 +104,7 @@ class Minibatch(Solver):
         if self.updater.k < self._timetable.end:
             return None
         limit = "maxit" if self._options.epochs is None else "epochs"
-        advice = f"To go on, pass the result as x0 and raise {limit}."
+        advice = f"To go on, pass the result as x0 and raise {limit}. {USE_MINIMIZE}"
         return Ending(Status.MAXIT, f"Used up the {self.k} steps that {limit} allows", advice)
 
     def last_point(self) -> Point:
@@ -125,8 +126,9 @@ class Minibatch(Solver):
         size = math.nan if g is None else norm(g)
         if g is not None and not math.isfinite(size):
             raise Unsound("fun returned a gradient with NaN or infinity")
-        if g is not None and self._region is not None:
-            size = norm(quiet().run(self._region.projected, g, x))
+        if self._region is not None:
+            f += self._region.penalty(x)
+            size = size if g is None else norm(quiet().run(self._region.projected, g, x))
         return self._point(x, f, size), g
 
     def _point(self, x: Array, f: float, size: float) -> Point:

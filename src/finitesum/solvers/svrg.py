@@ -96,7 +96,7 @@ class SVRG(Minibatch):
             return super().ending()
         advice = (
             "Rounding, or columns of unlike size or with large offsets, can stall it far from a "
-            "minimum: try float64 and centred, scaled columns."
+            "minimum: try float64 and centred, scaled columns, or minimize."
         )
         if self._last.f == self._first_f:
             advice = "Since f never fell, the gradient may be wrong: try check_gradient."
@@ -122,7 +122,8 @@ class SVRG(Minibatch):
     def _undo(self, anchor: Anchor) -> tuple[Point, Snapshot]:
         last = self._last
         if not self._has_asked_twice or anchor.misses + 1 == _PATIENCE:
-            self._is_random = self._objective.is_random(last.x, last.f, self._first_f)
+            smooth = last.f - (self._region.penalty(last.x) if self._region else 0)
+            self._is_random = self._objective.is_random(last.x, smooth, self._first_f)
             self._has_asked_twice = last.f < self._first_f  # noise may vanish at x0
         self.updater.restore(Snapshot(self.k, last.x, anchor.state), keep_momentum=False)
         return self._point(last.x, last.f, last.norm), self.updater.snapshot()

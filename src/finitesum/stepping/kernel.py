@@ -44,6 +44,9 @@ class Kernel:
         self, x: Array, state: Arrays, scratch: Arrays, region: Region | None, g: Array
     ) -> None:
         """Take the prepared step on a `Part`. x is written last, so g may be x itself."""
+        if region is not None and region.l1 is not None:
+            g = region.slope(g, x)
+            region = Region(*region.smooth_box(g, x), None)
         change = self._direction(g, state, self._numbers, scratch)
         if self._has_gain:
             change = multiply(change, self._gain, scratch[0])

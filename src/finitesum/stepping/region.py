@@ -1,4 +1,8 @@
-"""Where x may go: the one home of bounds."""
+"""Bounds and l1, which are one mechanism.
+
+Around each coordinate lies an interval that is within the bounds, and on which the l1 penalty is
+linear. A method is given the slope on that interval, and its step is clipped to it.
+"""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -35,6 +39,15 @@ def checked_bounds(name: str, value: Any) -> tuple[Limit, Limit]:
     return lower, upper
 
 
+def checked_weights(name: str, value: Any) -> Limit:
+    """Return a number that is 0 or more, or a read-only float64 array of such."""
+    demand = f"{name} must be a finite number, 0 or more, or an array of such"
+    weights = _limit(real_array(value, demand), 0, demand)
+    if not np.all((weights >= 0) & (weights < np.inf)):
+        raise ValueError(f"{demand}; got {value!r:.60}")
+    return weights
+
+
 def _could_be_pairs(value: Any) -> bool:
     """Say whether the value makes sense as one (low, high) per coordinate, with another meaning."""
     if isinstance(value, list) and any(isinstance(side, tuple) for side in value):
@@ -63,42 +76,84 @@ def _limit(side: object, open_end: float, demand: str) -> Limit:
 
 
 class Region(NamedTuple):
-    """Bounds in x's dtype, each either 0-d or of x's shape."""
+    """The bounds and the weights of l1, in x's dtype. Each is 0-d or has x's shape."""
 
     lower: Array
     upper: Array
+    l1: Array | None
 
     def part(self, select: Callable[[Array], Array]) -> "Region":
         """Return the region of the coordinates that `select` takes from an array like x."""
-        return Region(*(select(array) if array.ndim else array for array in self))
+        return Region(*(a if a is None or not a.ndim else select(a) for a in self))  # type: ignore[arg-type]
+
+    def flat(self) -> "Region":
+        """Return the region of x as a flat float64 vector."""
+        return self.part(lambda array: array.astype(np.float64).ravel())
 
     def clip(self, x: Array) -> None:
-        """Move x into the box, in place."""
+        """Move x within the bounds, in place."""
         np.maximum(x, self.lower, out=x)
         np.minimum(x, self.upper, out=x)
 
+    def penalty(self, x: Array) -> float:
+        """Return ``sum(l1 * |x|)``."""
+        return 0.0 if self.l1 is None else float(np.sum(self.l1 * np.abs(x), dtype=np.float64))
+
+    def slope(self, g: Array, x: Array) -> Array:
+        """Return the smallest subgradient: ``g + l1 sign(x)``, and at zero g shrunk by l1."""
+        if self.l1 is None:
+            return g
+        shrinkage = np.minimum(np.maximum(-g, -self.l1), self.l1)
+        return np.asarray(g + np.where(x == 0, shrinkage, np.copysign(self.l1, x)))
+
+    def smooth_box(self, slope: Array, x: Array) -> tuple[Array, Array]:
+        """Return the interval of each coordinate. One that is zero may only follow its slope."""
+        if self.l1 is None:
+            return self.lower, self.upper
+        side, is_smooth = np.where(x == 0, -slope, x), self.l1 == 0
+        low = np.where((side < 0) | is_smooth, self.lower, np.maximum(self.lower, 0))
+        return low, np.where((side > 0) | is_smooth, self.upper, np.minimum(self.upper, 0))
+
     def projected(self, g: Array, x: Array) -> Array:
-        """Return the part of the gradient that the box lets x follow."""
-        return np.asarray(np.minimum(np.maximum(g, x - self.upper), x - self.lower))
+        """Return the part of the slope that the bounds let x follow."""
+        return np.asarray(np.minimum(np.maximum(self.slope(g, x), x - self.upper), x - self.lower))
+
+    def is_unconstrained(self, size: int) -> Array:
+        """Return a mask of the coordinates that have neither a bound nor l1."""
+        is_open = (self.lower == -np.inf) & (self.upper == np.inf)
+        return np.broadcast_to(is_open if self.l1 is None else is_open & (self.l1 == 0), size)
+
+    def is_open_along(self, x: Array) -> bool:
+        """Say whether x can grow for ever, meeting no bound and no penalty."""
+        walls = np.where(x > 0, self.upper, self.lower)[x != 0]
+        return bool(np.isinf(walls).all()) and not self.penalty(x)
 
 
-def region_of(x: Array, bounds: object) -> Region | None:
-    """Fit a user's bounds to x. Return None if there are none."""
-    if bounds is None:
+def region_of(x: Array, bounds: object, l1: object) -> Region | None:
+    """Fit a user's bounds and l1 to x. Return None if there are neither."""
+    weights = checked_weights("l1", l1) if type(l1) is not float or l1 else 0.0
+    has_l1 = weights != 0 if isinstance(weights, float) else weights.any()
+    if bounds is None and not has_l1:
         return None
-    low, high = checked_bounds("bounds", bounds)
+    low, high = (-np.inf, np.inf) if bounds is None else checked_bounds("bounds", bounds)
     lower, upper = quiet().run(_inward, low, x, 1), quiet().run(_inward, high, x, -1)
     if np.any((lower > upper) | (lower == np.inf) | (upper == -np.inf)):
         raise ValueError(f"bounds leave no finite {x.dtype} value between lower and upper")
-    return Region(lower, upper)
+    return Region(lower, upper, shaped(weights, x, "l1").astype(x.dtype) if has_l1 else None)
+
+
+def shaped(value: Limit, x: Array, name: str) -> Array:
+    """Return a number as a 0-d array, or an array in x's shape."""
+    array = np.asarray(value)
+    if array.ndim:
+        check_shape(array.shape, x.shape, name)
+        return np.ascontiguousarray(array.reshape(x.shape))
+    return array
 
 
 def _inward(limit: Limit, x: Array, sign: int) -> Array:
     """Round a limit to x's dtype towards the inside, so that the limit as written holds."""
-    exact = np.asarray(limit)
-    if exact.ndim:
-        check_shape(exact.shape, x.shape, "an array in bounds")
-        exact = np.ascontiguousarray(exact.reshape(x.shape))
+    exact = shaped(limit, x, "an array in bounds")
     nearest = exact.astype(x.dtype)
     outside = nearest < exact if sign > 0 else nearest > exact
     return np.where(outside, np.nextafter(nearest, x.dtype.type(sign * np.inf)), nearest)

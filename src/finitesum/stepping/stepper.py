@@ -29,6 +29,8 @@ class Stepper:
         that the process may use. The result does not depend on it.
     bounds : tuple or scipy.optimize.Bounds, optional
         ``(lower, upper)``. x is clipped now and after every step.
+    l1 : float or array, default 0
+        Add ``sum(l1 * |x|)`` to the objective. A coordinate that would cross zero stops there.
 
     Attributes
     ----------
@@ -53,15 +55,21 @@ class Stepper:
     __slots__ = ("__weakref__", "_how", "_rule", "_updater", "_x")
 
     def __init__(
-        self, x: Array, rule: Rule, *, threads: int | None = None, bounds: object = None
+        self,
+        x: Array,
+        rule: Rule,
+        *,
+        threads: int | None = None,
+        bounds: object = None,
+        l1: object = 0.0,
     ) -> None:
         _check_updatable(x)
         if not isinstance(rule, Rule):
             raise TypeError(f"rule must be a rule object such as AdaDelta(rho=0.9); got {rule!r}")
         self._x, self._rule = x, rule.checked()
-        self._how: dict[str, Any] = {"threads": threads, "bounds": bounds}
+        self._how: dict[str, Any] = {"threads": threads, "bounds": bounds, "l1": l1}
         check_usable(self._rule, x.dtype)
-        region, threads = region_of(x, bounds), _checked_threads("threads", threads)
+        region, threads = region_of(x, bounds, l1), _checked_threads("threads", threads)
         self._updater = Updater(np.asarray(x), self._rule, region, "the caller", threads)
         if region is not None:
             region.clip(self._updater.x)

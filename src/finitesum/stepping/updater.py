@@ -46,7 +46,7 @@ class Updater:
         self._scale = 1.0
         self._prepare_at: float = 0
         self._varies_until = rule.varies_until()
-        self._skips_zeros = rule.pays_for_nonzeros_only
+        self._skips_zeros = rule.pays_for_nonzeros_only and (region is None or region.l1 is None)
         self._lazy: LazySteps | None = None
 
         self._slots = slots = rule.slots()

@@ -17,10 +17,16 @@ _add_in_float64 = functools.partial(np.add, dtype=np.float64)
 
 
 class Samples(NamedTuple):
-    """Some rows, with the intercept's column if there is one, and their targets."""
+    """Some rows, with the intercept's column if there is one, their targets and their weights."""
 
     rows: Any
     targets: Array
+    weights: Array | None
+    start: int = 0  # the first row's place, in a chunk
+
+    def weighted(self, values: Array) -> Array:
+        """Return one value per sample, times the sample's weight."""
+        return values if self.weights is None else values * self.weights
 
 
 def as_matrix(A: Any) -> Matrix:
@@ -45,7 +51,21 @@ class Dataset(NamedTuple):
 
     matrix: Matrix
     targets: Array
+    weights: Array | None  # with a mean of 1
     intercept: bool
+
+    def first_rows(self) -> Any:
+        """Return the array of the first chunk."""
+        return next(self.matrix.chunks())[1].array
+
+    def least_weight(self) -> float:
+        """Return the least weight that is not zero."""
+        return 1.0 if self.weights is None else float(self.weights[self.weights > 0].min())
+
+    def subset(self, idx: Array) -> "Dataset":
+        """Return some of the samples, in memory."""
+        weights = None if self.weights is None else self.weights[idx]
+        return Dataset(self.matrix.subset(idx), self.targets[idx], weights, self.intercept)
 
     def chunks(self) -> Iterator[Samples]:
         """Yield all samples, a chunk at a time."""
@@ -61,4 +81,10 @@ class Dataset(NamedTuple):
         return self._samples(self.matrix.batch(idx, is_single), idx)
 
     def _samples(self, rows: Rows, where: Array | slice) -> Samples:
-        return Samples(WithOnes(rows) if self.intercept else rows, self.targets[where])
+        weights = None if self.weights is None else self.weights[where]
+        return Samples(
+            WithOnes(rows) if self.intercept else rows,
+            self.targets[where],
+            weights,
+            getattr(where, "start", 0),
+        )

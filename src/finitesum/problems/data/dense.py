@@ -9,7 +9,7 @@ import numpy as np
 from finitesum.arrays import Array, working_dtype
 from finitesum.problems.data import matrix
 from finitesum.problems.data.memmaps import FileView, MappedFile, is_mapped
-from finitesum.problems.data.rows import DenseRows, ListedRows, Rows
+from finitesum.problems.data.rows import DenseRows, ListedRows
 
 
 class DenseMatrix(matrix.Matrix):
@@ -21,6 +21,7 @@ class DenseMatrix(matrix.Matrix):
         self.is_small = array.size * self.dtype.itemsize <= matrix.COPY_BYTES and not is_mapped(
             array
         )
+        self.entries = array.size
         # On anything else, `take` would first copy the whole array.
         if array.flags.c_contiguous and array.flags.aligned and array.dtype == self.dtype:
             self.dense_up_to = np.inf
@@ -34,7 +35,7 @@ class DenseMatrix(matrix.Matrix):
             return iter(self._views)
         return ((where, DenseRows(self._read(where))) for where in self._places)
 
-    def batch(self, idx: Array, is_single: bool) -> Rows:
+    def batch(self, idx: Array, is_single: bool) -> DenseRows:
         return DenseRows(self._array.take(idx, 0) if self.dense_up_to else self._read(idx))
 
     def listed(self, idx: Array) -> ListedRows:
@@ -42,6 +43,13 @@ class DenseMatrix(matrix.Matrix):
 
     def as_array(self) -> Array:
         return self._array
+
+    def in_float64(self) -> "DenseMatrix":
+        is_worth_it = self.is_small and self.dtype != np.float64
+        return DenseMatrix(self._array.astype(np.float64)) if is_worth_it else self
+
+    def subset(self, idx: Array) -> "DenseMatrix":
+        return DenseMatrix(self.batch(idx, True).array)
 
     def detached(self) -> "DenseMatrix":
         return DenseMatrix(np.array(self._array, self.dtype, order="C")) if self.is_small else self

@@ -24,6 +24,9 @@ class Matrix(ABC):
     dense_up_to: float = 0
     #: Whether a copy is within COPY_BYTES.
     is_small = False
+    is_sparse = False
+    #: The numbers that it holds.
+    entries: int
 
     @abstractmethod
     def chunks(self) -> Iterator[tuple[slice, Any]]:
@@ -40,6 +43,14 @@ class Matrix(ABC):
     def as_array(self) -> Array:
         """Return all rows as one C-ordered array."""
         raise NotImplementedError
+
+    def in_float64(self) -> "Matrix":
+        """Return the same data, converted once and for all if it is small."""
+        return self
+
+    @abstractmethod
+    def subset(self, idx: Array) -> "Matrix":
+        """Return some of the rows, in memory."""
 
     def detached(self) -> "Matrix":
         """Return the same data, out of reach of the caller if it is small."""

@@ -7,6 +7,7 @@ along leading axes.
 from typing import Any, Protocol
 
 import numpy as np
+import scipy
 
 from finitesum.arrays import Array, is_finite
 
@@ -26,8 +27,17 @@ class Rows(Protocol):
 class WithOnes:
     """Rows with a last column of ones, for the intercept."""
 
+    has_ones = True
+
     def __init__(self, rows: Any) -> None:
         self._rows = rows
+
+    @property
+    def array(self) -> Any:
+        return self._rows.array
+
+    def squared(self) -> "WithOnes":
+        return WithOnes(self._rows.squared())
 
     def times(self, x: Array) -> Any:
         scores = self._rows.times(x[..., :-1])
@@ -41,16 +51,20 @@ class WithOnes:
 class DenseRows:
     """Rows in a NumPy array."""
 
-    __slots__ = ("_array",)
+    __slots__ = ("array",)
+    has_ones = False
 
     def __init__(self, array: Array) -> None:
-        self._array = array
+        self.array = array
 
     def times(self, x: Array) -> Any:
-        return x @ self._array.T
+        return x @ self.array.T
+
+    def squared(self) -> "DenseRows":
+        return DenseRows(np.square(self.array, dtype=np.float64))
 
     def combined(self, weights: Array) -> Any:
-        array = self._array
+        array = self.array
         if len(array) <= _LONGEST_FLOAT32_SUM or weights.dtype != np.float32:
             return weights @ array
         # A long float32 sum stops growing, so short ones are added up in float64.
@@ -61,27 +75,40 @@ class DenseRows:
         return (total + weights[..., even:] @ array[even:]).astype(np.float32)
 
     def is_finite(self) -> bool:
-        return is_finite(self._array)
+        return is_finite(self.array)
 
     def column_counts(self) -> Any:
-        return np.count_nonzero(self._array, 0)
+        return np.count_nonzero(self.array, 0)
 
     def listed(self) -> "ListedRows":
-        rows, columns = self._array.nonzero()
-        lengths, values = np.bincount(rows, minlength=len(self._array)), self._array[rows, columns]
-        return ListedRows(
-            lengths.cumsum() - lengths, lengths, columns, values, self._array.shape[1]
-        )
+        rows, columns = self.array.nonzero()
+        lengths, values = np.bincount(rows, minlength=len(self.array)), self.array[rows, columns]
+        return ListedRows(lengths.cumsum() - lengths, lengths, columns, values, self.array.shape[1])
 
 
 class CompressedRows:
     """Rows in a SciPy CSR array: fast per non-zero, but slow to set up."""
 
     def __init__(self, csr: Any) -> None:
-        self._csr, self._transposed = csr, csr.T
+        self.array, self._transposed = (
+            csr,
+            sharing(scipy.sparse.csc_array, csr.shape[::-1], csr.data, csr.indices, csr.indptr),
+        )
+
+    has_ones = False
+    _is_binary: bool | None = None
+
+    def squared(self) -> "CompressedRows":
+        csr = self.array
+        if self._is_binary is None:
+            self._is_binary = bool(csr.nnz == 0 or csr.data.min() == 1 == csr.data.max())
+        if self._is_binary:
+            return self
+        squares = np.square(csr.data, dtype=np.float64)
+        return CompressedRows(sharing(type(csr), csr.shape, squares, csr.indices, csr.indptr))
 
     def times(self, x: Array) -> Any:
-        return _applied(self._csr, x)
+        return _applied(self.array, x)
 
     def combined(self, weights: Array) -> Any:
         # A long float32 sum stops growing.
@@ -89,10 +116,19 @@ class CompressedRows:
         return sums.astype(weights.dtype, copy=False)
 
     def is_finite(self) -> bool:
-        return is_finite(self._csr.data)
+        return is_finite(self.array.data)
 
     def column_counts(self) -> Any:
-        return np.bincount(self._csr.indices, minlength=self._csr.shape[1])
+        return np.bincount(self.array.indices, minlength=self.array.shape[1])
+
+
+def sharing(kind: type, shape: tuple[int, ...], data: Array, indices: Array, indptr: Array) -> Any:
+    """Return a sparse array on these very arrays. SciPy's constructor copies a short view."""
+    if data.base is None or 2 * data.size >= np.size(data.base):
+        return kind((data, indices, indptr), shape)
+    array = kind(shape, dtype=data.dtype)
+    array.data, array.indices, array.indptr = data, indices, indptr
+    return array
 
 
 def _applied(matrix: Any, vectors: Array) -> Any:
@@ -120,14 +156,17 @@ class ListedRows:
         """Return `times`, given ``x[columns]``."""
         terms, lengths = self._values * entries, self._lengths
         if np.count_nonzero(lengths) == len(lengths):
-            return np.add.reduceat(terms, self._offsets)
-        sums, filled = np.zeros(len(lengths), terms.dtype), lengths.nonzero()
-        sums[filled] = np.add.reduceat(terms, self._offsets[filled])  # it has no empty sum
+            return np.add.reduceat(terms, self._offsets, -1)
+        sums, (filled,) = (
+            np.zeros((*terms.shape[:-1], len(lengths)), terms.dtype),
+            lengths.nonzero(),
+        )
+        sums[..., filled] = np.add.reduceat(terms, self._offsets[filled], -1)  # it has no empty sum
         return sums
 
     def weighted(self, weights: Array) -> Any:
         """Return the non-zeros, each times its row's weight."""
-        return self._values * weights.repeat(self._lengths)
+        return self._values * weights.repeat(self._lengths, -1)
 
     def combined(self, weights: Array) -> Any:
         terms = self.weighted(weights)

@@ -1,5 +1,6 @@
 """Sparse data."""
 
+import itertools
 from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
@@ -9,7 +10,7 @@ import scipy
 
 from finitesum.arrays import Array, working_dtype
 from finitesum.problems.data import matrix
-from finitesum.problems.data.rows import CompressedRows, ListedRows, Rows
+from finitesum.problems.data.rows import CompressedRows, ListedRows, Rows, sharing
 
 #: A sparse matrix this narrow may keep a dense copy, for small batches.
 _DENSE_COPY_COLUMNS = 2000
@@ -22,6 +23,8 @@ _COMPRESSED_FROM = 10_000
 class SparseMatrix(matrix.Matrix):
     """A CSR array in which each stored entry is a distinct non-zero."""
 
+    is_sparse = True
+
     def __init__(self, A: Any) -> None:
         csr = scipy.sparse.csr_array(A)
         self.shape, self.dtype = csr.shape, working_dtype(csr.dtype)
@@ -29,7 +32,7 @@ class SparseMatrix(matrix.Matrix):
             csr = csr.astype(self.dtype, copy=True)
             csr.sum_duplicates()
             csr.eliminate_zeros()
-        self._csr, self._whole = csr, CompressedRows(csr)
+        self._csr, self.entries = csr, csr.nnz
 
         N, n = self.shape
         per_row = csr.nnz / max(N, 1)
@@ -42,7 +45,7 @@ class SparseMatrix(matrix.Matrix):
         return SparseMatrix, (self._csr,)
 
     def chunks(self) -> Iterator[tuple[slice, Any]]:
-        yield slice(None), self._whole
+        return iter(self._views)
 
     def batch(self, idx: Array, is_single: bool) -> Rows:
         if is_single and len(idx) <= self._listed_up_to:
@@ -64,8 +67,29 @@ class SparseMatrix(matrix.Matrix):
     def as_array(self) -> Array:
         return np.asarray(self._csr.toarray())
 
+    def in_float64(self) -> "SparseMatrix":
+        is_worth_it = self.is_small and self.dtype != np.float64
+        return SparseMatrix(self._csr.astype(np.float64)) if is_worth_it else self
+
+    def subset(self, idx: Array) -> "SparseMatrix":
+        return SparseMatrix(self._csr[idx])
+
     def detached(self) -> "SparseMatrix":
         return SparseMatrix(self._csr.copy()) if self.is_small else self
+
+    @cached_property
+    def _views(self) -> list[tuple[slice, Any]]:
+        csr, (N, n) = self._csr, self.shape
+        # Each chunk costs a vector of length n, so it must hold several times as much.
+        count = 1 + csr.nnz // max(matrix.CHUNK_BYTES // 2, 8 * n)
+        views = []
+        for start, stop in itertools.pairwise(np.unique(np.linspace(0, N, count + 1).astype(int))):
+            edges = csr.indptr[start : stop + 1]
+            own = slice(edges[0], edges[-1])
+            parts = csr.data[own], csr.indices[own], edges - edges[0]
+            part = csr if count == 1 else sharing(type(csr), (stop - start, n), *parts)
+            views.append((slice(start, stop), CompressedRows(part)))
+        return views
 
     @cached_property
     def _row_extents(self) -> tuple[Array, Array]:
