@@ -1,4 +1,4 @@
-"""Fit L2-regularised logistic regression with each method, and draw how they converge."""
+"""Fit logistic regression with each method, and draw how they converge."""
 
 import argparse
 import bz2
@@ -6,11 +6,11 @@ import gzip
 import io
 import lzma
 import sys
+import warnings
 import zlib
 from pathlib import Path
 
 import numpy as np
-import scipy.optimize
 import scipy.sparse
 from matplotlib.figure import Figure
 from sklearn.datasets import load_breast_cancer, load_svmlight_file
@@ -21,6 +21,7 @@ import finitesum as fs
 OPENERS = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 # Sparse gradients pay once x is this many times longer than a batch has non-zeros.
 WIDE = 25
+MOST_CLASSES = 1000
 
 
 def methods(**shared):
@@ -64,15 +65,25 @@ def read_breast_cancer():
     return scale(A), b
 
 
-def minimum(p):
-    tight = {"ftol": 0, "gtol": 1e-10, "maxiter": 10_000, "maxcor": 30}
-    return scipy.optimize.minimize(p.fun, p.x0, jac=True, method="L-BFGS-B", options=tight).fun
+def problem(A, b):
+    classes = np.unique(b)
+    if len(classes) > 2 and (np.any(classes % 1) or len(classes) > MOST_CLASSES):
+        raise ValueError(
+            f"the labels must be up to {MOST_CLASSES} whole numbers; found {len(classes)} values "
+            f"from {classes[0]:g} to {classes[-1]:g}"
+        )
+    return (fs.Softmax if len(classes) > 2 else fs.Logistic)(A, b)
+
+
+def minimum(p, l1):
+    with warnings.catch_warnings(action="ignore", category=fs.ConvergenceWarning):  # main tells
+        return fs.sweep(p.x0, p.N, p.pgfun, p.fun, [fs.NewtonOptions(l1=l1, verbose=0)])[0]
 
 
 def fit(p, A, runs):
     def gains_from_sparse(opts):
         wide = scipy.sparse.issparse(A) and A.shape[1] > WIDE * opts.batchsize * A.nnz / p.N
-        return wide and opts.pays_for_nonzeros_only and not opts.variance_reduction
+        return wide and opts.pays_for_nonzeros_only and not (opts.variance_reduction or opts.l1)
 
     results = {}
     for sparse, pgfun in (True, p.sparse_pgfun), (False, p.pgfun):
@@ -84,19 +95,30 @@ def fit(p, A, runs):
 
 
 def print_table(results, fstar, accuracy):
-    print(f"{'method':16} {'alpha':>6} {'f':>11} {'f - f*':>9} gradient norm accuracy seconds")
+    print(
+        f"{'method':16} {'alpha':>6} {'f':>11} {'f - f*':>9} gradient norm accuracy "
+        "non-zeros passes seconds"
+    )
     for name, out in results.items():
+        alpha = f"{out.options.alpha:g}" if hasattr(out.options, "alpha") else "-"
+        if out.status is fs.Status.DIVERGED:
+            print(f"{name:16} {alpha:>6} {'diverged':>11}")
+            continue
+        gap = "unknown" if fstar is None else f"{out.fun - fstar:.1e}"
         print(
-            f"{name:16} {out.options.alpha:6g} {out.fun:11.8f} {out.fun - fstar:9.1e} "
-            f"{out.grad_norm:13.1e} {accuracy(out.x):8.2%} {out.time[-1]:7.2f}"
+            f"{name:16} {alpha:>6} {out.fun:11.8f} {gap:>9} {out.grad_norm:13.1e} "
+            f"{accuracy(out.x):8.2%} {np.count_nonzero(out.x):9} {out.passes[-1]:6.0f} "
+            f"{out.time[-1]:7.2f}"
         )
 
 
 def save_figure(results, fstar, title, path):
     figure = Figure(figsize=(10.5, 4), layout="constrained")
     left, right = figure.subplots(1, 2)
-    fs.plot(results, fstar=fstar, ax=left).get_legend().remove()
-    fs.plot(results, y="grad", ax=right)
+    fs.plot(results, x="passes", fstar=fstar, ax=left).get_legend().remove()
+    fs.plot(results, x="passes", y="grad", ax=right)
+    if fstar is not None:
+        left.set_ylim(bottom=max(left.get_ylim()[0], 1e-10 * abs(fstar)))  # f* is no surer
     figure.suptitle(f"Logistic regression on {title}", parse_math=False)
     figure.savefig(path, dpi=110, format=path.suffix[1:] or "png")
 
@@ -108,10 +130,13 @@ def parse_arguments():
         metavar="FILE",
         nargs="?",
         type=Path,
-        help="a two-class LIBSVM file: plain, .gz, .bz2 or .xz (default: breast-cancer data)",
+        help="a LIBSVM file of two or more classes: plain, .gz, .bz2 or .xz (default: breast-cancer data)",
     )
     parser.add_argument("--epochs", type=int, default=30, help="default: 30")
     parser.add_argument("--batch-size", type=int, default=10, help="default: 10")
+    parser.add_argument(
+        "--l1", type=float, default=0.0, help="the weight of an L1 penalty; default: 0"
+    )
     parser.add_argument("--seed", type=int, default=0, help="default: 0")
     parser.add_argument(
         "--figure", type=Path, default="convergence.png", help="default: %(default)s"
@@ -119,6 +144,8 @@ def parse_arguments():
     args = parser.parse_args()
     if min(args.epochs, args.batch_size) < 1 or args.seed < 0:
         parser.error("--epochs and --batch-size must be 1 or more, and --seed 0 or more")
+    if not 0 <= args.l1 < np.inf:
+        parser.error("--l1 must be a finite number, 0 or more")
     if not args.figure.parent.is_dir():
         parser.error(f"--figure: there is no folder {args.figure.parent}")
     return args
@@ -128,16 +155,23 @@ def main():
     args = parse_arguments()
     try:
         A, b = read_libsvm(args.file) if args.file else read_breast_cancer()
-        p = fs.Logistic(A, b)
+        p = problem(A, b)
     except (OSError, ValueError, EOFError, lzma.LZMAError, zlib.error) as error:
         sys.exit(f"{args.file}: {getattr(error, 'strerror', None) or error}")
 
     title = args.file.name if args.file else "the breast-cancer data"
-    print(f"Data: {title}, {p.N} samples, {A.shape[1]} features in use", flush=True)
-    fstar = minimum(p)
-    print(f"f* = {fstar:.10f} by L-BFGS; {args.epochs} epochs in batches of {args.batch_size}")
-    runs = methods(epochs=args.epochs, batchsize=args.batch_size, rng=args.seed, verbose=0)
-    results = fit(p, A, runs)
+    print(
+        f"Data: {title}, {p.N} samples, {A.shape[1]} features in use, {len(p.classes)} classes",
+        flush=True,
+    )
+    newton = minimum(p, args.l1)
+    fstar = newton.fun if newton.success else None
+    print(f"f* = {fstar:.10f}" if newton.success else f"f* is unknown. {newton.message}")
+    print(
+        f"The batch methods take {args.epochs} epochs in batches of {args.batch_size}", flush=True
+    )
+    shared = {"epochs": args.epochs, "batchsize": args.batch_size, "rng": args.seed, "l1": args.l1}
+    results = fit(p, A, methods(verbose=0, **shared)) | {"Newton": newton}
     print_table(results, fstar, accuracy=lambda x: np.mean(p.predict(x, A) == b))
     try:
         save_figure(results, fstar, title, args.figure)

@@ -1,4 +1,5 @@
 import bz2
+import functools
 import gzip
 import importlib.util
 import lzma
@@ -6,9 +7,12 @@ import os
 import re
 import sys
 
+import numpy as np
 import pytest
 
-from support import ROOT, data, output_of, python
+import finitesum as fs
+from oracle import exact_logistic
+from support import ROOT, data, minimum, output_of, python
 
 EXAMPLES = ROOT / "examples"
 MAIN = EXAMPLES / "logistic_regression.py"
@@ -41,10 +45,10 @@ def example(tmp_path, monkeypatch, capsys):
     spec.loader.exec_module(module := importlib.util.module_from_spec(spec))
     monkeypatch.chdir(tmp_path)
 
-    def run(name, content):
+    def run(name, content, *more):
         if content is not None:
             (tmp_path / name).write_bytes(content)
-        monkeypatch.setattr(sys, "argv", ["example", name, "--epochs", "2"])
+        monkeypatch.setattr(sys, "argv", ["example", name, "--epochs", "2", *more])
         module.main()
         return capsys.readouterr().out
 
@@ -62,8 +66,9 @@ def test_the_main_job_as_a_process(tmp_path):
         "RMSProp",
         "Adam",
         "AdaDelta + SVRG",
+        "Newton",
     ]
-    assert all(0 < gap < 0.05 and accuracy > 97 for _, gap, _, accuracy in table(printed).values())
+    assert all(0 <= gap < 0.05 and accuracy > 97 for _, gap, _, accuracy in table(printed).values())
     assert (tmp_path / "convergence.png").read_bytes().startswith(b"\x89PNG")
 
     failed = python(MAIN, "absent.txt", cwd=tmp_path)
@@ -73,7 +78,7 @@ def test_the_main_job_as_a_process(tmp_path):
 
 def test_files_as_people_save_them(example):
     expected = table(example("clean", CLEAN))
-    assert len(expected) == 6
+    assert len(expected) == 7
     for name, content in {
         "a.gz": gzip.compress(CLEAN),
         "a.bz2": bz2.compress(CLEAN),
@@ -101,7 +106,7 @@ def test_files_as_people_save_them(example):
         ("large", b"1 3000000000:1\n", "above 2,147,483,647"),
         ("utf16", CLEAN.decode().encode("utf-16"), "LIBSVM format"),
         ("one", b"1 1:1\n1 1:2\n", "two classes; found 1"),
-        ("three", CLEAN + b"7 1:1\n", "two classes; found 3"),
+        ("values", CLEAN + b"0.5 1:1\n", "whole numbers; found 3"),
         ("nan", CLEAN + b"1 1:nan\n", "NaN"),
         ("cut.gz", gzip.compress(CLEAN)[:-20], "ended"),
         ("plain.xz", CLEAN, "format"),
@@ -118,6 +123,43 @@ def test_the_sparse_path_is_taken_on_wide_files_only(example):
     wide = example("wide", libsvm(N=600, n=5000, density=0.001))
     assert "Sparse gradients for AdaDelta, AdaGrad, RMSProp\n" in wide
     assert "Sparse" not in example("narrow", CLEAN)
+
+
+def raw_counts(largest=5):
+    rng = np.random.default_rng(0)
+    A = rng.poisson(np.logspace(0, largest, 55), (400, 55))
+    b = (A[:, :5] - A[:, :5].mean(0)).sum(1) + 2 * rng.logistic(size=400) > 0
+    rows = (" ".join(f"{j}:{count}" for j, count in enumerate(row, 1)) for row in A)
+    return (
+        A,
+        b,
+        "".join(f"{label:d} {row}\n" for label, row in zip(b.tolist(), rows, strict=True)).encode(),
+    )
+
+
+def test_fstar_is_right_on_raw_counts_and_a_diverged_run_is_a_row(example):
+    A, b, content = raw_counts()
+    printed, p = example("counts", content), fs.Logistic(A, b)
+    fstar = exact_logistic(A, 2.0 * b - 1, np.full(55, p.mu))
+    assert f"f* = {fstar:.10f}" in printed
+    assert re.search(r"^SGD +0.03 +diverged$", printed, re.MULTILINE)
+
+
+def test_no_gap_is_printed_without_a_minimum(example, monkeypatch):
+    monkeypatch.setattr(fs, "NewtonOptions", functools.partial(fs.NewtonOptions, maxit=1))
+    printed = example("clean", CLEAN)
+    assert "f* is unknown. Ran out of iterations" in printed
+    assert printed.count("  unknown") == 7
+
+
+def test_more_classes_and_l1(example):
+    assert len(table(printed := example("three", CLEAN + b"7 1:9\n"))) == 7
+    assert "3 classes" in printed
+    A, b = data()
+    expected = minimum(fs.Logistic(A.round(3), b), l1=0.05)
+    printed = example("clean", CLEAN, "--l1", "0.05")
+    assert f"f* = {expected.fun:.10f}" in printed
+    assert re.search(rf"^Newton.*% +{np.count_nonzero(expected.x)} ", printed, re.MULTILINE)
 
 
 def last_percentage(script):
