@@ -1,5 +1,6 @@
 """Seconds until f - f* is 1e-6 of its first value, each contender at its loosest tolerance."""
 
+import contextlib
 import functools
 import multiprocessing
 import os
@@ -45,10 +46,11 @@ def loosest(fit, has_arrived, patience):
     def search():
         threadpool_limits(1)
         for tol in TOLERANCES:
-            if has_arrived(fit(tol)):
-                yield None
-                yield tol, seconds(functools.partial(fit, tol))
-                return
+            with contextlib.suppress(ArithmeticError, ValueError):  # it may work at the next
+                if has_arrived(fit(tol)):
+                    yield None
+                    yield tol, seconds(functools.partial(fit, tol))
+                    return
             yield None
 
     return next(filter(None, in_child(search, patience)), None)

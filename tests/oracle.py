@@ -4,10 +4,18 @@ import numpy as np
 from scipy.special import expit
 
 
+def step_size(o, k):
+    a = o.alpha(k) if callable(o.alpha) else o.alpha
+    divisors = {"fixed": 1, "diminishing": 1 + 0.1 * a * k, "hybrid": 1 + 4 * min(k, 100)}
+    return a / divisors[getattr(o, "step_type", "fixed")]
+
+
 def step(o, state, g, k):
     """Return the change in x and the next state."""
-    a = o.alpha(k) if callable(o.alpha) else o.alpha
+    a = step_size(o, k)
     M, D, S, v = (state.get(name, 0.0) for name in "MDSv")
+    if o.clip_norm is not None and (size := np.sqrt(np.sum(g**2))) > o.clip_norm:
+        g = g * o.clip_norm / size
     if o.title == "AdaDelta":
         M = o.rho * M + (1 - o.rho) * g**2
         dx = -np.sqrt(D + o.thres) / np.sqrt(M + o.thres) * g
@@ -21,10 +29,11 @@ def step(o, state, g, k):
     if o.title == "Adam":
         S = o.rho1 * S + (1 - o.rho1) * g
         M = o.rho2 * M + (1 - o.rho2) * g**2
-        return -a * (S / (1 - o.rho1**k)) / np.sqrt(M / (1 - o.rho2**k) + o.thres), {"S": S, "M": M}
-    a /= {"fixed": 1, "diminishing": 1 + 0.1 * a * k, "hybrid": 1 + 4 * min(k, 100)}[o.step_type]
+        top = np.maximum(state.get("top", 0.0), M) if o.amsgrad else M
+        change = -a * (S / (1 - o.rho1**k)) / np.sqrt(top / (1 - o.rho2**k) + o.thres)
+        return change, {"S": S, "M": M, "top": top}
     v = (o.mu * v if o.momentum else 0) - a * g
-    return v, {"v": v}
+    return o.mu * v - a * g if o.nesterov else v, {"v": v}
 
 
 def follow(o, x, gradients):
@@ -32,11 +41,11 @@ def follow(o, x, gradients):
     x, state, length = np.array(x, float), {}, 0
     for k, g in enumerate(gradients, 1):
         change, state = step(o, state, np.asarray(g, float), k)
-        x, length = x + change, length + abs(change)
+        x, length = x * (1 - step_size(o, k) * o.weight_decay) + change, length + abs(change)
     return x, length
 
 
-def variance_reduced(o, p, epochs):
+def variance_reduced(o, p, epochs, plain=False):
     """Return x and the log of f, for cyclic batches that divide N."""
     a, anchor_state, scale, k = p.x0, {}, 1.0, 0
     f, G = p.fun(a)
@@ -48,7 +57,9 @@ def variance_reduced(o, p, epochs):
             change, state = step(o, state, p.pgfun(x, idx) - p.pgfun(a, idx) + G, k)
             x = x + scale * change
         new_f, new_G = p.fun(x)
-        if new_f <= f:
+        if plain:
+            a, anchor_state, G, f = x, state, new_G, new_f
+        elif new_f <= f:
             a, anchor_state, G, scale, f = (
                 x,
                 state,

@@ -42,7 +42,10 @@ METHODS = {
     "adagrad": Method(fs.adagrad, fs.AdaGradOptions, fs.AdaGrad, {"thres": _thres}),
     "rmsprop": Method(fs.rmsprop, fs.RMSPropOptions, fs.RMSProp, {"rho": _decay, "thres": _thres}),
     "adam": Method(
-        fs.adam, fs.AdamOptions, fs.Adam, {"rho1": _decay, "rho2": _decay, "thres": _thres}
+        fs.adam,
+        fs.AdamOptions,
+        fs.Adam,
+        {"rho1": _decay, "rho2": _decay, "thres": _thres, "amsgrad": st.booleans()},
     ),
 }
 each_method = pytest.mark.parametrize("method", METHODS)
@@ -55,7 +58,10 @@ def schedule(k):
 
 def rule_fields(method):
     alpha = st.sampled_from([1e-3, 0.1, 1.0, schedule])
-    return st.fixed_dictionaries({"alpha": alpha, **METHODS[method].fields})
+    fields = {"alpha": alpha, "clip_norm": st.sampled_from([None, None, 0.5])}
+    drawn = st.fixed_dictionaries(fields | METHODS[method].fields)
+    ahead = drawn.map(lambda fields: fields | {"nesterov": fields["momentum"]})
+    return drawn | ahead if method == "sgd" else drawn
 
 
 def options(method="adadelta", **fields):

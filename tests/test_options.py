@@ -10,7 +10,8 @@ never_called = bowl(pgfun=raising(AssertionError), fun=raising(AssertionError))
 
 
 def test_the_defaults():
-    assert {name: vars(method.rule()) for name, method in METHODS.items()} == {
+    defaults = {name: vars(method.rule()).items() for name, method in METHODS.items()}
+    assert {name: {k: v for k, v in fields if v} for name, fields in defaults.items()} == {
         "adadelta": {"rho": 0.95, "thres": 1e-7, "alpha": 1},
         "adagrad": {"alpha": 1e-2, "thres": 1e-7},
         "rmsprop": {"alpha": 1e-2, "rho": 0.9, "thres": 1e-7},
@@ -37,6 +38,8 @@ def test_the_defaults():
         ("alpha", -1),
         ("alpha", np.inf),
         ("alpha", None),
+        ("clip_norm", 0),
+        ("weight_decay", -1),
         ("batchsize", 0),
         ("maxit", 2.5),
         ("maxit", -1),

@@ -11,11 +11,13 @@ from support import ROOT, output_of
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 # A module may import from its own package, and from earlier layers.
 LAYERS = [
-    {"arrays", "settings", "extras", "failures"},
+    {"arrays", "extras", "failures"},
+    {"named"},
+    {"settings"},
     {"rules"},
     {"stepping"},
     {"options", "objective"},
-    {"record", "problems"},
+    {"boundary", "record", "problems"},
     {"saving", "solvers"},
     {"result"},
     {"display"},

@@ -20,6 +20,7 @@ from finitesum.rules.adadelta import AdaDelta
 from finitesum.rules.adagrad import AdaGrad
 from finitesum.rules.adam import Adam
 from finitesum.rules.rmsprop import RMSProp
+from finitesum.rules.schedules import cosine
 from finitesum.rules.sgd import SGD
 from finitesum.scipy_adapter import scipy_method
 from finitesum.stepping.sparse_gradient import SparseGradient
@@ -55,6 +56,7 @@ __all__ = [
     "adagrad",
     "adam",
     "check_gradient",
+    "cosine",
     "minimize",
     "plot",
     "rmsprop",

@@ -71,6 +71,27 @@ def check_shape(found: Shape, expected: Shape, what: str) -> None:
             raise ValueError(f"{what} has shape {found}, but x has shape {expected}")
 
 
+def frozen(value: object, demand: str) -> float | Array:
+    """Return an option as a float, or as a read-only float64 array that copies can share."""
+    array = real_array(value, demand)
+    if array.size == 1:
+        return float(array.item())
+    # In this order, since asking a broadcast view whether it is writeable can warn.
+    if not array.flags.owndata or array.flags.writeable or array.dtype != np.float64:
+        array = array.astype(np.float64)
+        array.flags.writeable = False
+    return array
+
+
+def shaped(option: object, x: Array, name: str) -> Array:
+    """Return an option as a 0-d array, or as an array in x's shape."""
+    array = real_array(option, f"{name} must hold numbers, since x is an array and not a dict")
+    if array.ndim:
+        check_shape(array.shape, x.shape, name)
+        return np.ascontiguousarray(array.reshape(x.shape))
+    return array
+
+
 def dense_gradient(value: object, shape: Shape, source: str) -> Array:
     """Return a gradient as a real array of x's shape. It may share memory with `value`."""
     if type(value) is np.ndarray and value.shape == shape and value.dtype.kind == "f":

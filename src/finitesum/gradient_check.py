@@ -1,12 +1,12 @@
 """Finding the usual slips in a hand-written gradient."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from finitesum.arrays import Array, as_point, norm, precision
+from finitesum.boundary import flat_objective, flat_problem
 from finitesum.objective import RANDOM_FUN, BatchGradient, FullObjective, Objective
 from finitesum.stepping.sparse_gradient import as_dense
 
@@ -23,14 +23,12 @@ class GradientErrors(NamedTuple):
     pgfun: float
 
 
-def check_gradient(
-    x: ArrayLike, N: int, pgfun: BatchGradient, fun: FullObjective
-) -> GradientErrors:
+def check_gradient(x: Any, N: int, pgfun: BatchGradient, fun: FullObjective) -> GradientErrors:
     """Compare `fun`'s gradient with finite differences, and `pgfun` with `fun`.
 
     Parameters
     ----------
-    x : array_like
+    x : array_like or dict of arrays
         Where to check. A penalty has no gradient at zero, so an x of zeros is checked a short way
         downhill as well.
     N, pgfun, fun
@@ -53,7 +51,12 @@ def check_gradient(
     >>> max(check_gradient([0.3, -0.2], p.N, p.pgfun, p.fun)) < 1e-6
     True
     """
-    objective, point = Objective.checked(N, pgfun, fun), as_point(x, "x")
+    x, objective = flat_problem(x, Objective.checked(N, pgfun, fun), "x")
+    point = as_point(x, "x")
+    if objective.layout is not None:  # the differences need all of float64's digits
+        objective = flat_objective(
+            Objective(objective.N, pgfun, fun), objective.layout.in_float64()
+        )
     errors, g = _check_at(objective, point)
     if not point.any() and g.any():
         downhill = np.asarray(-0.1 * g / np.abs(g).max(), point.dtype)

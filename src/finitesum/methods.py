@@ -1,10 +1,11 @@
 """The functions that run a method."""
 
+import copy
+from collections.abc import Mapping
 from typing import Any
 
 from numpy.typing import ArrayLike
 
-from finitesum.arrays import Array
 from finitesum.objective import BatchGradient, FullObjective, Objective
 from finitesum.options.shared import MethodOptions, Options, RunOptions, options_for
 from finitesum.options.table import (
@@ -20,10 +21,10 @@ from finitesum.problems.problem import Problem
 from finitesum.result import Result, record_of
 from finitesum.running.endings import raise_if_diverged, warn_if_misleading
 from finitesum.running.run import Run
-from finitesum.running.starting import start_from
-from finitesum.stepping.region import checked_weights
+from finitesum.running.starting import flat_start, start_from
+from finitesum.settings import weights
 
-Start = ArrayLike | Result
+Start = ArrayLike | Mapping[Any, Any] | Result
 
 
 def minimize(problem: Any, opts: RunOptions | None = None, *, x0: Start | None = None) -> Result:
@@ -62,25 +63,27 @@ def minimize(problem: Any, opts: RunOptions | None = None, *, x0: Start | None =
             "minimize takes a problem, such as Logistic(A, b) or Problem(x0, N, pgfun, fun); "
             f"got {type(problem).__name__}"
         )
-    objective = Objective(problem.N, problem.pgfun, problem.fun, problem)
-    if not isinstance(problem, LinearModel | Problem):  # which have checked themselves
-        objective = Objective.checked(*objective[:3])._replace(problem=problem)
+    is_checked = isinstance(problem, LinearModel | Problem)
+    objective = (Objective if is_checked else Objective.checked)(
+        problem.N, problem.pgfun, problem.fun
+    )
+    objective = objective._replace(hessian=getattr(problem, "hessian", None))
     options = options_for_minimize(opts, _saved_options(x0) if isinstance(x0, Result) else None)
     if isinstance(problem, LinearModel):
-        x0 = x0 if x0 is None or isinstance(x0, Result) else problem.as_start(x0)
+        x0 = x0 if x0 is None or isinstance(x0, Result | Mapping) else problem.as_start(x0)
         if isinstance(options.l1, float) and options.l1:
-            options.l1 = checked_weights("l1", options.l1 * problem.penalized.astype(float))
+            options.l1 = weights("l1", options.l1 * problem.penalized.astype(float))
     return _run(problem.x0 if x0 is None else x0, objective, options)
 
 
 def adadelta(
     x0: Start, N: int, pgfun: BatchGradient, fun: FullObjective, opts: Options | None = None
-) -> tuple[Array, Result]:
+) -> tuple[Any, Result]:
     """Minimise a finite sum with AdaDelta, which needs no step size.
 
     Parameters
     ----------
-    x0 : array_like or Result
+    x0 : array_like, dict of arrays or Result
         The starting point, of any shape; it is not changed. Or a run to go on from.
     N : int
         The number of samples in ``f(x) = (1/N) sum f_i(x)``.
@@ -122,7 +125,7 @@ def adadelta(
 
 def sgd(
     x0: Start, N: int, pgfun: BatchGradient, fun: FullObjective, opts: Options | None = None
-) -> tuple[Array, Result]:
+) -> tuple[Any, Result]:
     """Minimise a finite sum with the `SGD` rule. The call is that of `adadelta`.
 
     Examples
@@ -138,7 +141,7 @@ def sgd(
 
 def adagrad(
     x0: Start, N: int, pgfun: BatchGradient, fun: FullObjective, opts: Options | None = None
-) -> tuple[Array, Result]:
+) -> tuple[Any, Result]:
     """Minimise a finite sum with the `AdaGrad` rule. The call is that of `adadelta`.
 
     Examples
@@ -154,7 +157,7 @@ def adagrad(
 
 def rmsprop(
     x0: Start, N: int, pgfun: BatchGradient, fun: FullObjective, opts: Options | None = None
-) -> tuple[Array, Result]:
+) -> tuple[Any, Result]:
     """Minimise a finite sum with the `RMSProp` rule. The call is that of `adadelta`.
 
     Examples
@@ -170,7 +173,7 @@ def rmsprop(
 
 def adam(
     x0: Start, N: int, pgfun: BatchGradient, fun: FullObjective, opts: Options | None = None
-) -> tuple[Array, Result]:
+) -> tuple[Any, Result]:
     """Minimise a finite sum with the `Adam` rule. The call is that of `adadelta`.
 
     Examples
@@ -186,11 +189,11 @@ def adam(
 
 def _run_rule(
     kind: type[MethodOptions], x0: Start, objective: Objective, opts: object
-) -> tuple[Array, Result]:
+) -> tuple[Any, Result]:
     if opts is None and isinstance(x0, Result) and isinstance(saved := _saved_options(x0), kind):
         opts = saved
     out = _run(x0, objective, options_for(kind, opts))
-    return out.x.copy(), out
+    return copy.deepcopy(out.x), out
 
 
 def _saved_options(out: Result) -> RunOptions:
@@ -198,8 +201,8 @@ def _saved_options(out: Result) -> RunOptions:
 
 
 def _run(x0: Start, objective: Objective, options: RunOptions) -> Result:
-    run = Run(start_from(x0, objective, options), objective)
-    out = run.complete()
+    x0, objective = flat_start(x0, objective)
+    out = Run(start_from(x0, objective, options), objective).complete()
     raise_if_diverged(out)
     warn_if_misleading(out)
     return out

@@ -5,11 +5,12 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from finitesum.arrays import Array, differ, precision, real_array
+from finitesum.named import Layout
 from finitesum.settings import function, signature, whole
 from finitesum.stepping.sparse_gradient import as_dense
 
-BatchGradient = Callable[[Array, Array], Any]
-FullObjective = Callable[[Array], tuple[Any, Any]]
+BatchGradient = Callable[[Any, Array], Any]
+FullObjective = Callable[[Any], tuple[Any, Any]]
 #: f, and its gradient if `fun` gives one. The gradient is still the user's own array.
 Value = tuple[float, Array | None]
 
@@ -27,7 +28,8 @@ class Objective(NamedTuple):
     N: int
     pgfun: BatchGradient
     fun: FullObjective
-    problem: Any = None  # where these come from, if a solver can learn more from it
+    hessian: Any = None
+    layout: Layout | None = None  # of the named parameters that x stands for
 
     @classmethod
     def checked(cls, N: object, pgfun: BatchGradient, fun: FullObjective) -> "Objective":

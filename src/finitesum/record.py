@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from finitesum.arrays import Array
+from finitesum.named import Layout
 from finitesum.options.shared import RunOptions
 from finitesum.stepping.updater import Snapshot
 
@@ -66,6 +67,7 @@ class Setup(NamedTuple):
     N: int
     seed: int
     call: str = ""  # names the call that started it, so that a retry knows its own checkpoint
+    layout: Layout | None = None  # of the named parameters that x stands for
 
 
 class RunState(NamedTuple):

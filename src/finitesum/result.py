@@ -25,11 +25,11 @@ class Result:
     fvec, nrmG, epoch, time, passes : ndarray
         For each logged point: f, the gradient norm, the epoch, seconds since the start, and the
         passes over the data that the method has needed. A call of `fun` for the log alone is free.
-    x : ndarray
+    x : ndarray or dict
         The returned point. Of an unfinished run, the last logged point.
     fun, grad_norm : float
         The objective and the gradient norm at `x`.
-    x_best : ndarray
+    x_best : ndarray or dict
         The point with the lowest f among those evaluated.
     fun_best : float
         The objective at `x_best`.
@@ -59,10 +59,10 @@ class Result:
     epoch: Array
     time: Array
     passes: Array
-    x: Array
+    x: Any
     fun: float
     grad_norm: float
-    x_best: Array
+    x_best: Any
     fun_best: float
     nit: int
     options: Any
@@ -127,13 +127,16 @@ class Result:
         )
 
     def _repr_html_(self) -> str:
+        layout, x = self._state.setup.layout, self._state.snapshot.x
         rows = {
             "method": self.options.title,
             "status": f"{self.status.name}: {self.message}",
             "f": f"{self.fun:.8g} (best {self.fun_best:.8g})",
             "gradient norm": f"{self.grad_norm:.3g}",
             "run": f"{self.nit} steps, {self.fvec.size} logged points, {self._state.seconds:.3g} s",
-            "x": f"shape {self.x.shape}, {self.x.dtype}",
+            "x": f"{len(layout.leaves)} named arrays, {x.size} numbers"
+            if layout
+            else f"shape {x.shape}, {x.dtype}",
             "options": ", ".join(changed_fields(self.options)) or "defaults",
         }
         left = 'style="text-align:left"'
@@ -169,16 +172,18 @@ def make_result(state: RunState, outcome: Outcome) -> Result:
         log.flags.writeable = False
     else:
         log = state.log.copy()
+    layout = state.setup.layout
+    named = layout.unflattened if layout else lambda x: x
     return Result(
         fvec=log[0],
         nrmG=log[1],
         epoch=log[2],
         time=log[3],
         passes=log[4],
-        x=point.x.copy(),
+        x=named(point.x.copy()),
         fun=point.f,
         grad_norm=point.norm,
-        x_best=best.x.copy(),
+        x_best=named(best.x.copy()),
         fun_best=best.f,
         nit=nit,
         options=copy.copy(state.options),

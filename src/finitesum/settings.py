@@ -6,10 +6,13 @@ import functools
 import inspect
 import numbers
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
+
+from finitesum.arrays import frozen
+from finitesum.named import plain
 
 #: Takes a field's name and value. Returns the value in its plain form, or raises.
 Check = Callable[[str, Any], Any]
@@ -112,10 +115,10 @@ def number(allowed: str, accepts: Callable[[float], bool], kind: type = float) -
         if isinstance(value, bool) or not isinstance(value, numbers.Real):
             raise TypeError(f"{name} must be {allowed}; got {value!r}")
         # Going through its digits keeps a float32 1.1 the decimal that was written.
-        plain: Any = float(str(value)) if isinstance(value, np.floating) else value
-        if not (abs(plain) <= sys.float_info.max and accepts(plain)):
+        written: Any = float(str(value)) if isinstance(value, np.floating) else value
+        if not (abs(written) <= sys.float_info.max and accepts(written)):
             raise ValueError(f"{name} must be {allowed}; got {value}")
-        return kind(plain)
+        return kind(written)
 
     return check
 
@@ -148,6 +151,18 @@ def function(name: str, value: object) -> object:
     if not callable(value):
         raise TypeError(f"{name} must be a function; got {type(value).__name__}")
     return value
+
+
+def weights(name: str, value: Any) -> Any:
+    """Check a number that is 0 or more, an array of such, or a dict of either."""
+    if isinstance(value, Mapping):
+        return plain(name, value)  # it is checked once it has been fitted to x
+    demand = f"{name} must be a finite number, 0 or more, or an array of such"
+    checked = value if type(value) is float else frozen(value, demand)
+    is_allowed = (checked >= 0) & (checked < np.inf)
+    if not (is_allowed if type(checked) is float else np.all(is_allowed)):
+        raise ValueError(f"{demand}; got {value!r:.60}")
+    return checked
 
 
 def signature(candidate: Callable[..., object], *, follow_wrapped: bool) -> inspect.Signature:

@@ -17,6 +17,8 @@ def _show(value: object) -> str:
         return f"({', '.join(map(_show, value))})"
     if isinstance(value, np.ndarray):
         return f"array{list(value.shape)}"
+    if isinstance(value, dict):
+        return f"{{{', '.join(f'{key}: {_show(part)}' for key, part in value.items())}}}"
     if isinstance(value, str | int | list | os.PathLike | None):
         return str(value)
     return getattr(value, "__name__", type(value).__name__)

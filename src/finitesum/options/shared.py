@@ -9,6 +9,7 @@ from typing import Any, ClassVar, Literal
 
 import numpy as np
 
+from finitesum.arrays import Array, shaped
 from finitesum.rules.base import Rule, check_usable
 from finitesum.settings import (
     Settings,
@@ -19,9 +20,10 @@ from finitesum.settings import (
     positive,
     setting,
     switch,
+    weights,
     whole,
 )
-from finitesum.stepping.region import checked_bounds, checked_weights
+from finitesum.stepping.region import checked_bounds
 
 # The traits of a field that steers one call and has no effect on the path of x.
 _OF_THE_CALL: dict[str, Any] = {"resuming": "fresh", "labelled": False}
@@ -64,7 +66,7 @@ class RunOptions(Settings):
         None, optional(function), saved=_left_out, **_OF_THE_CALL
     )
     bounds: Any = setting(None, optional(checked_bounds))
-    l1: Any = setting(0.0, checked_weights)
+    l1: Any = setting(0.0, weights)
     checkpoint: str | os.PathLike[str] | None = setting(
         None, optional(_path), resuming="free", labelled=False, saved=_left_out
     )
@@ -81,8 +83,8 @@ class RunOptions(Settings):
         """Draw the one number that a run takes from `rng`."""
         return int(np.random.default_rng(self.rng).integers(2**63))
 
-    def check_for(self, dtype: np.dtype[Any]) -> None:
-        """Refuse settings that cannot work on an x of this dtype."""
+    def check_for(self, x: Array) -> None:
+        """Refuse settings that cannot work on this x."""
 
 
 @dataclass(kw_only=True)
@@ -121,9 +123,9 @@ class Options(RunOptions):
         Add ``sum(l1 * |x|)`` to f. A coordinate that would cross zero stops there, so the zeros are
         exact, and norms are of the smallest subgradient. `minimize` multiplies a number by the
         problem's ``penalized``.
-    variance_reduction : bool, default False
+    variance_reduction : {False, True, "plain"}, default False
         Correct each gradient with the full one of the last logged point (SVRG), and undo any
-        epoch in which f rose.
+        epoch in which f rose. "plain" is the textbook's SVRG, which undoes nothing and can diverge.
     checkpoint : path, optional
         Save the run here as it goes, on an interrupt, and at the end.
     checkpoint_every : float, default 60
@@ -146,7 +148,7 @@ class Options(RunOptions):
     sampling: Literal["replacement", "shuffle", "cyclic"] = setting(
         "replacement", one_of("replacement", "shuffle", "cyclic"), stacking="same"
     )
-    variance_reduction: bool = setting(False, switch)
+    variance_reduction: bool | Literal["plain"] = setting(False, one_of(False, True, "plain"))
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -170,8 +172,17 @@ class Options(RunOptions):
 class MethodOptions(Rule, Options):
     """A rule's fields together with the shared ones. Each method has one subclass."""
 
-    def check_for(self, dtype: np.dtype[Any]) -> None:
-        check_usable(self, dtype)
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.variance_reduction and self.has_weight_decay():
+            raise ValueError(
+                "weight_decay is no part of f, so it cannot go with variance_reduction. "
+                "Add a penalty to your functions, such as the ready-made problems' mu."
+            )
+
+    def check_for(self, x: Array) -> None:
+        check_usable(self, x.dtype)
+        shaped(self.weight_decay, x, "weight_decay")
 
 
 def options_for(kind: type[MethodOptions], opts: object) -> MethodOptions:

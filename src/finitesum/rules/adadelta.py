@@ -30,6 +30,10 @@ class AdaDelta(AdaptiveRule):
         Added inside both roots. It sets the size of the first steps.
     rho : float, default 0.95
         The decay of both averages, in [0, 1).
+    clip_norm : float, optional
+        Scale a gradient down to this Euclidean norm, over all parameters, if it is longer.
+    weight_decay : float, array or dict, default 0
+        Before step k, ``x *= 1 - alpha_k * weight_decay``. It is no part of f.
 
     References
     ----------

@@ -23,6 +23,10 @@ class AdaGrad(AdaptiveRule):
         The step size, or a function of the step number k.
     thres : float, default 1e-7
         Added inside the root.
+    clip_norm : float, optional
+        Scale a gradient down to this Euclidean norm, over all parameters, if it is longer.
+    weight_decay : float, array or dict, default 0
+        Before step k, ``x *= 1 - alpha_k * weight_decay``. It is no part of f.
 
     References
     ----------

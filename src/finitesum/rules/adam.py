@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 
 import numpy as np
-from numpy import add, divide, sqrt, square
+from numpy import add, divide, maximum, sqrt, square
 
 from finitesum.arrays import Array
 from finitesum.rules.base import AdaptiveRule, Arrays, Slot, StepSize, step_size
-from finitesum.settings import decay_rate, setting
+from finitesum.settings import decay_rate, setting, switch
 
 
 @dataclass(kw_only=True)
@@ -28,10 +28,18 @@ class Adam(AdaptiveRule):
         Added inside the root.
     rho1, rho2 : float, default 0.9 and 0.999
         The decay of the averages of g and of g², in [0, 1).
+    amsgrad : bool, default False
+        Divide by the running maximum of M, in place of M.
+    clip_norm : float, optional
+        Scale a gradient down to this Euclidean norm, over all parameters, if it is longer.
+    weight_decay : float, array or dict, default 0
+        Before step k, ``x *= 1 - alpha_k * weight_decay``. It is no part of f.
 
     References
     ----------
     Kingma and Ba (2015), Adam: a method for stochastic optimization. S is its m, and M its v.
+    Reddi, Kale and Kumar (2018), On the convergence of Adam and beyond.
+    Loshchilov and Hutter (2019), Decoupled weight decay regularization.
     """
 
     title = "Adam"
@@ -39,10 +47,12 @@ class Adam(AdaptiveRule):
     alpha: StepSize = step_size(1e-3)
     rho1: float = setting(0.9, decay_rate, stacking="varies")
     rho2: float = setting(0.999, decay_rate, stacking="varies")
+    amsgrad: bool = setting(False, switch, stacking="same")
 
     def slots(self) -> tuple[Slot, ...]:
         # S is held as S / (1 - rho1), and M as M / (1 - rho2): weighted sums, not averages.
-        return Slot("S", 0.0, decay=self.rho1, momentum=True), Slot("M", 0.0, decay=self.rho2)
+        S, M = Slot("S", 0.0, decay=self.rho1, momentum=True), Slot("M", 0.0, decay=self.rho2)
+        return (S, M, Slot("M_max", 0.0, decay=1.0)) if self.amsgrad else (S, M)
 
     def coefficients(self, k: int, alpha: float) -> tuple[float, ...]:
         # Dividing each sum by its total weight is the bias correction.
@@ -51,7 +61,7 @@ class Adam(AdaptiveRule):
         return alpha * weight2**0.5 / weight1, rho1, rho2, self.thres * weight2
 
     def direction(self, g: Array, state: Arrays, numbers: Arrays, scratch: Arrays) -> Array:
-        (S, M), (rho1, rho2, eps), (dx, _) = state, numbers, scratch
+        S, M, (rho1, rho2, eps), (dx, _) = state[0], state[1], numbers, scratch
 
         # S = rho1 S + (1 - rho1) g
         S *= rho1
@@ -60,6 +70,8 @@ class Adam(AdaptiveRule):
         # M = rho2 M + (1 - rho2) g²
         M *= rho2
         M += square(g, out=dx)
+        if self.amsgrad:
+            M = maximum(state[2], M, out=state[2])
 
         # S / sqrt(M + eps)
         add(M, eps, out=dx)

@@ -10,7 +10,17 @@ from typing import Any, ClassVar, NamedTuple, Self
 import numpy as np
 
 from finitesum.arrays import Array
-from finitesum.settings import Settings, non_negative, number, positive, setting, traits_of
+from finitesum.rules.schedules import Cosine
+from finitesum.settings import (
+    Settings,
+    non_negative,
+    number,
+    optional,
+    positive,
+    setting,
+    traits_of,
+    weights,
+)
 
 Arrays = Sequence[Array]
 StepSize = float | Callable[[int], float]
@@ -33,8 +43,8 @@ def step_size(default: float) -> Any:
     return setting(default, _step_size, resuming="free", stacking="varies", saved=_saved_step_size)
 
 
-def _saved_step_size(alpha: object) -> object:
-    return Unsaved.SCHEDULE if callable(alpha) else alpha
+def _saved_step_size(alpha: Any) -> object:
+    return Unsaved.SCHEDULE if callable(alpha) and not isinstance(alpha, Cosine) else alpha
 
 
 def scheduled(schedule: Callable[[int], float], k: int) -> float:
@@ -69,6 +79,8 @@ class Rule(Settings, ABC):
     title: ClassVar[str]  # in lower case, the name of the method's function
 
     alpha: StepSize = step_size(1e-2)
+    clip_norm: float | None = setting(None, optional(positive))
+    weight_decay: Any = setting(0.0, weights)
 
     def __new__(cls, *args: object, **fields: object) -> Self:
         if args or "x0" in fields:
@@ -90,6 +102,14 @@ class Rule(Settings, ABC):
     def direction(self, g: Array, state: Arrays, numbers: Arrays, scratch: Arrays) -> Array:
         """Update `state` in place and return the direction. Two scratch arrays are on loan."""
 
+    def rate(self, k: int, alpha: float) -> float:
+        """Return the step size of step k, by which `weight_decay` is multiplied."""
+        return alpha
+
+    def has_weight_decay(self) -> bool:
+        """Say whether `weight_decay` may be above zero anywhere."""
+        return isinstance(self.weight_decay, dict) or bool(np.count_nonzero(self.weight_decay))
+
     def varies_until(self) -> float:
         """Return the step after which `coefficients` no longer depends on k."""
         return math.inf
@@ -105,7 +125,7 @@ class Rule(Settings, ABC):
     @property
     def pays_for_nonzeros_only(self) -> bool:
         """Whether a sparse gradient makes a cheaper step."""
-        return self.rests_without_gradient()
+        return self.rests_without_gradient() and not self.has_weight_decay()
 
 
 def check_usable(rule: Rule, dtype: np.dtype[Any]) -> None:

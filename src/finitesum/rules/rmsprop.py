@@ -26,6 +26,10 @@ class RMSProp(AdaptiveRule):
         Added inside the root.
     rho : float, default 0.9
         The decay of the average, in [0, 1).
+    clip_norm : float, optional
+        Scale a gradient down to this Euclidean norm, over all parameters, if it is longer.
+    weight_decay : float, array or dict, default 0
+        Before step k, ``x *= 1 - alpha_k * weight_decay``. It is no part of f.
 
     References
     ----------

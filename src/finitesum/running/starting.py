@@ -3,10 +3,12 @@
 import math
 import os
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from finitesum.arrays import as_point, differ, precision
+from finitesum.boundary import flat_objective, flat_options, flat_problem
 from finitesum.failures import warn_caller
 from finitesum.objective import Objective
 from finitesum.options.shared import RunOptions
@@ -17,6 +19,13 @@ from finitesum.stepping.region import region_of
 from finitesum.stepping.updater import Snapshot
 
 
+def flat_start(x0: Any, objective: Objective) -> tuple[Any, Objective]:
+    """Return x0 and the objective for `start_from`, without any names."""
+    if isinstance(x0, Result):
+        return x0, flat_objective(objective, record_of(x0)[0].setup.layout)
+    return flat_problem(x0, objective)
+
+
 def start_from(
     x0: object, objective: Objective, options: RunOptions, seed: int | None = None
 ) -> RunState:
@@ -25,10 +34,16 @@ def start_from(
         start = _resumed(*record_of(x0), objective, options)
     else:
         x = as_point(x0, "x0")
-        options.check_for(x.dtype)
-        if region := region_of(x, options.bounds, options.l1):
+        flat = flat_options(options, objective.layout)
+        flat.check_for(x)
+        if region := region_of(x, flat.bounds, flat.l1):
             region.clip(x)
-        setup = Setup(options, objective.N, options.draw_seed() if seed is None else seed)
+        setup = Setup(
+            options,
+            objective.N,
+            options.draw_seed() if seed is None else seed,
+            layout=objective.layout,
+        )
         unknown, log = Point(0, x, math.nan, math.nan, 0.0, 0.0), np.empty((len(COLUMNS), 0))
         start = RunState(setup, Snapshot(0, x, {}), log, unknown, unknown, 0.0)
     if options.checkpoint is not None:  # a worker, or the user's functions, may change directory
@@ -40,7 +55,7 @@ def _resumed(
     saved: RunState, outcome: Outcome, objective: Objective, options: RunOptions
 ) -> RunState:
     _take_over(saved, objective.N, options)
-    options.check_for(saved.snapshot.x.dtype)
+    flat_options(options, objective.layout).check_for(saved.snapshot.x)
     if saved.log.size:
         _check_same_problem(saved, outcome, objective)
     has_ended = outcome.status not in (Status.RUNNING, Status.INTERRUPTED)
@@ -77,7 +92,7 @@ def _check_same_problem(saved: RunState, outcome: Outcome, objective: Objective)
     point = outcome.point if math.isfinite(outcome.point.f) else saved.last
     f, g = objective.value(point.x)
     eps = precision(point.x, point.x if g is None else g)
-    region = region_of(point.x, saved.options.bounds, saved.options.l1)
+    region = region_of(point.x, None, flat_options(saved.options, objective.layout).l1)
     has_changed = differ(
         point.f - (region.penalty(point.x) if region else 0), f, eps, saved.first_f
     )
@@ -89,7 +104,10 @@ def _check_same_problem(saved: RunState, outcome: Outcome, objective: Objective)
         )
 
 
-def _same(a: object, b: object) -> bool:
-    if isinstance(a, tuple) and isinstance(b, tuple):
-        return all(map(_same, a, b))
+def _same(a: Any, b: Any) -> bool:
+    if isinstance(a, dict) or isinstance(b, dict):
+        has_same_keys = isinstance(a, dict) and isinstance(b, dict) and a.keys() == b.keys()
+        return has_same_keys and all(_same(a[key], b[key]) for key in a)
+    if isinstance(a, tuple | list) and isinstance(b, tuple | list):
+        return len(a) == len(b) and all(map(_same, a, b))
     return np.array_equal(np.asarray(a), np.asarray(b))

@@ -62,6 +62,7 @@ def _from_1(old: Header, arrays: dict[str, Array]) -> Header:
         "method": old["method"],
         "options": options,
         "checkpoint_of": "" if is_checkpoint else None,
+        "structure": None,
         "step": snapshot["k"],
         "x": {"$array": snapshot["x"]},
         "state": state,

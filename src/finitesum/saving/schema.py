@@ -6,6 +6,7 @@ raise FORMAT and add a migration.
 
 import math
 import os
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -13,16 +14,19 @@ from typing import Any
 import numpy as np
 
 from finitesum.arrays import Array
+from finitesum.named import Layout, Leaf
 from finitesum.options.shared import RunOptions
 from finitesum.options.table import METHODS
 from finitesum.record import COLUMNS, Outcome, Point, RunState, Setup, Status
 from finitesum.rules.base import Rule, Unsaved
+from finitesum.rules.schedules import Cosine, cosine
 from finitesum.saving.archive import FilePath, read_archive, write_archive
 from finitesum.saving.migrations import MIGRATIONS
 from finitesum.settings import traits_of
 from finitesum.stepping.updater import Snapshot
 
 FORMAT = 2
+_NAME = re.compile(r"[\w.]{1,40}", re.ASCII)  # a key that can be part of an entry's name
 _POINT = "step", "x", "f", "gradient_norm", "epoch", "passes"
 
 
@@ -43,6 +47,7 @@ def write(path: FilePath, state: RunState, outcome: Outcome, is_checkpoint: bool
         "N": state.N,
         "seed": state.setup.seed,
         "checkpoint_of": state.setup.call if is_checkpoint else None,
+        "structure": state.setup.layout and state.setup.layout.structure,
         "step": state.snapshot.k,
         "x": state.snapshot.x,
         "state": dict(state.snapshot.state),
@@ -83,8 +88,17 @@ def _encoded(value: Any, name: str, arrays: dict[str, Array]) -> Any:
     if isinstance(value, np.ndarray):
         # The same x is often the live point, the last and the best: store it once.
         name = next((key for key, array in arrays.items() if array is value), name[1:])
+        name += f"~{len(arrays)}" * (arrays.get(name, value) is not value)
         arrays[name] = value
         return {"$array": name}
+    if isinstance(value, Leaf):
+        return {"$leaf": [value.path, list(value.shape), value.dtype.name]}
+    if isinstance(value, Cosine):
+        return {"$cosine": vars(value)}
+    if isinstance(value, dict) and not all(
+        type(key) is str and _NAME.fullmatch(key) for key in value
+    ):
+        return {"$dict": _encoded([list(pair) for pair in value.items()], name, arrays)}
     if isinstance(value, dict):
         return {key: _encoded(part, f"{name}.{key}", arrays) for key, part in value.items()}
     if isinstance(value, list | tuple):
@@ -92,6 +106,7 @@ def _encoded(value: Any, name: str, arrays: dict[str, Array]) -> Any:
         return parts if isinstance(value, list) else {"$tuple": parts}
     if isinstance(value, float) and not math.isfinite(value):
         return {"$number": str(value)}
+    value = value.item() if isinstance(value, np.generic) else value
     return {"$unsaved": value.value} if isinstance(value, Unsaved) else value
 
 
@@ -105,6 +120,12 @@ def _decoded(value: Any, arrays: Mapping[str, Array]) -> Any:
             return float(text)
         case {"$unsaved": what}:
             return Unsaved(what)
+        case {"$leaf": [path, shape, "float32" | "float64" as dtype]}:
+            return Leaf(path, tuple(shape), np.dtype(dtype))
+        case {"$cosine": fields}:
+            return cosine(**fields)
+        case {"$dict": pairs}:
+            return dict(_decoded(pairs, arrays))
         case dict():
             return {key: _decoded(part, arrays) for key, part in value.items()}
         case list():
@@ -119,8 +140,11 @@ def _record(run: dict[str, Any], path: FilePath) -> tuple[RunState, Outcome]:
     points = {name: Point(*(p[key] for key in _POINT)) for name, p in run["points"].items()}
     snapshot = Snapshot(int(run["step"]), run["x"], run["state"])
     _check_fit(options, snapshot, [point.x for point in points.values()])
+    layout = run["structure"] and Layout(run["structure"])
+    if layout and snapshot.x.shape != (layout.places[-1].stop,):
+        raise ValueError("its structure is damaged: it does not fit x")
     log = np.array([run["log"][name] for name in COLUMNS], np.float64)
-    setup = Setup(options, int(run["N"]), int(run["seed"]), call or "")
+    setup = Setup(options, int(run["N"]), int(run["seed"]), call or "", layout)
     state = RunState(setup, snapshot, log, points["last"], points["best"], float(run["seconds"]))
     reported = points["reported"], points["reported_best"]
     return state, Outcome(Status[run["status"]], str(run["message"]), int(run["nit"]), *reported)

@@ -1,4 +1,4 @@
-"""Variance reduction (SVRG), with a scale that grows while f falls and halves when it rises.
+"""Variance reduction (SVRG): as in the textbook, and with a guard that needs no tuning.
 
 References
 ----------
@@ -59,7 +59,6 @@ class SVRG(Minibatch):
         super().__init__(start, options, objective)
         self._needs_gradient = "variance_reduction"
         self._rows, self._first_f = start.log.shape[1], start.first_f
-        self._is_random = self._has_asked_twice = False
         self._anchor: Anchor | None = None
         if self._rows:
             saved = start.snapshot.state
@@ -67,23 +66,54 @@ class SVRG(Minibatch):
             self._follow(Anchor(state, saved["gradient"], saved["scale"], saved["misses"]))
 
     def log(self) -> tuple[Point, Snapshot]:
-        anchor = self._anchor
-        if anchor is None:
-            point, snapshot, g = self._evaluated()
-            self._first_f, anchor = point.f, Anchor(snapshot.state, g, 1.0, 0)
-        elif trial := self._no_worse():
-            point, snapshot, g = trial
-            if point.f < self._last.f:
-                anchor = Anchor(snapshot.state, g, anchor.scale * _GROWTH, 0)
-            else:
-                anchor = Anchor(snapshot.state, g, anchor.scale, anchor.misses + 1)
-        else:
-            point, snapshot = self._undo(anchor)
-            anchor = anchor._replace(scale=anchor.scale * _SHRINKAGE, misses=anchor.misses + 1)
+        point, snapshot, anchor = self._next_anchor()
         self._logged(point)
         self._follow(anchor)
-        self._rows += 1
+        self._rows, self._first_f = self._rows + 1, self._first_f if self._rows else point.f
         return point, self._with_anchor(snapshot)
+
+    def snapshot(self) -> Snapshot:
+        return self._with_anchor(super().snapshot())
+
+    def _next_anchor(self) -> tuple[Point, Snapshot, Anchor]:
+        snapshot = super().snapshot()
+        point, g = self._evaluate(snapshot.x)
+        own = quiet().run(np.array, g, snapshot.x.dtype, order="C")
+        return point, snapshot, Anchor(snapshot.state, own, scale=1.0, misses=0)
+
+    def _follow(self, anchor: Anchor) -> None:
+        self._anchor = anchor
+        self._gradient = corrected(self._objective.pgfun, self._last.x, anchor.gradient)
+        self.updater.set_scale(anchor.scale)
+
+    def _with_anchor(self, snapshot: Snapshot) -> Snapshot:
+        if self._anchor is None:
+            return snapshot
+        state, gradient, scale, misses = self._anchor
+        own: dict[str, object] = {f"anchor.{name}": array for name, array in state.items()}
+        own |= {"gradient": gradient, "scale": scale, "misses": misses}
+        return snapshot._replace(state={**snapshot.state, **own})
+
+    def _point(self, x: Array, f: float, size: float) -> Point:
+        point = super()._point(x, f, size)
+        return point._replace(passes=2 * point.epoch + self._rows + 1)
+
+
+class GuardedSVRG(SVRG):
+    """The steps grow while f falls. An epoch in which f rose is undone, and they are halved."""
+
+    _is_random = _has_asked_twice = False
+
+    def _next_anchor(self) -> tuple[Point, Snapshot, Anchor]:
+        if (old := self._anchor) is None:
+            return super()._next_anchor()
+        if (trial := self._no_worse()) is None:
+            shrunk = old._replace(scale=old.scale * _SHRINKAGE, misses=old.misses + 1)
+            return *self._undo(old), shrunk
+        point, snapshot, new = trial
+        if point.f < self._last.f:
+            return point, snapshot, new._replace(scale=old.scale * _GROWTH)
+        return point, snapshot, new._replace(scale=old.scale, misses=old.misses + 1)
 
     def snapshot(self) -> Snapshot:
         return self._with_anchor(self.updater.snapshot())  # an overflow will only be undone
@@ -107,15 +137,10 @@ class SVRG(Minibatch):
         trial = self._no_worse()
         return trial[0] if trial else self._last
 
-    def _evaluated(self) -> tuple[Point, Snapshot, Array]:
-        snapshot = super().snapshot()
-        point, g = self._evaluate(snapshot.x)
-        return point, snapshot, quiet().run(np.array, g, snapshot.x.dtype, order="C")
-
-    def _no_worse(self) -> tuple[Point, Snapshot, Array] | None:
+    def _no_worse(self) -> tuple[Point, Snapshot, Anchor] | None:
         """Evaluate the live point. Return None if f rose, or if anything is not finite."""
         with contextlib.suppress(Unsound):
-            if (trial := self._evaluated())[0].f <= self._last.f:
+            if (trial := super()._next_anchor())[0].f <= self._last.f:
                 return trial
         return None
 
@@ -127,20 +152,3 @@ class SVRG(Minibatch):
             self._has_asked_twice = last.f < self._first_f  # noise may vanish at x0
         self.updater.restore(Snapshot(self.k, last.x, anchor.state), keep_momentum=False)
         return self._point(last.x, last.f, last.norm), self.updater.snapshot()
-
-    def _follow(self, anchor: Anchor) -> None:
-        self._anchor = anchor
-        self._gradient = corrected(self._objective.pgfun, self._last.x, anchor.gradient)
-        self.updater.set_scale(anchor.scale)
-
-    def _with_anchor(self, snapshot: Snapshot) -> Snapshot:
-        if self._anchor is None:
-            return snapshot
-        state, gradient, scale, misses = self._anchor
-        own: dict[str, object] = {f"anchor.{name}": array for name, array in state.items()}
-        own |= {"gradient": gradient, "scale": scale, "misses": misses}
-        return snapshot._replace(state={**snapshot.state, **own})
-
-    def _point(self, x: Array, f: float, size: float) -> Point:
-        point = super()._point(x, f, size)
-        return point._replace(passes=2 * point.epoch + self._rows + 1)

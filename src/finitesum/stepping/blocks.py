@@ -84,7 +84,13 @@ class Blocks:
     """A fixed division of x between threads, and into blocks."""
 
     def __init__(
-        self, kernel: Kernel, x: Array, state: Arrays, region: Region | None, threads: int | None
+        self,
+        kernel: Kernel,
+        x: Array,
+        state: Arrays,
+        region: Region | None,
+        decay: Array | None,
+        threads: int | None,
     ) -> None:
         self._kernel, self._x = kernel, x
         self._shares: list[tuple[Any, list[tuple[Any, Part]]]] = []
@@ -94,9 +100,12 @@ class Blocks:
             for block in blocks:
                 select = functools.partial(_block_of, share, block)
                 own, *arrays = map(select, (x, *state))
+                own_decay = select(decay) if decay is not None and decay.ndim else decay
                 order = memory_order(x)
                 scratch = [row[: own.size].reshape(own.shape, order=order) for row in spare]
-                parts.append((block, Part(own, arrays, scratch, region and region.part(select))))
+                parts.append(
+                    (block, Part(own, arrays, scratch, region and region.part(select), own_decay))
+                )
             self._shares.append((share, parts))
         self.parts = [part for _, parts in self._shares for _, part in parts]
 

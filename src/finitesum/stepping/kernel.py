@@ -17,6 +17,7 @@ class Part(NamedTuple):
     state: Arrays
     scratch: Arrays
     region: Region | None
+    decay: Array | None  # the weight decay
 
 
 class Kernel:
@@ -31,25 +32,40 @@ class Kernel:
             for value in rule.coefficients(1, alpha)
         ]
         self._has_gain = True
+        self._decays, self._rate = rule.has_weight_decay(), 0.0
+        #: The factor by which the gradient is clipped.
+        self.shrinkage = 1.0
 
     def prepare(self, k: int, alpha: float, scale: float) -> None:
         """Load the coefficients of step k, with the change in x multiplied by `scale`."""
         values = self._rule.coefficients(k, alpha)
         self._gain[()] = gain = values[0] * scale
         self._has_gain = type(gain) is not float or gain != 1
+        if self._decays:
+            self._rate, self._has_gain = self._rule.rate(k, alpha), True  # so change is never x
         for i, held in enumerate(self._numbers, 1):
             held[()] = values[i]
 
     def apply(
-        self, x: Array, state: Arrays, scratch: Arrays, region: Region | None, g: Array
+        self,
+        x: Array,
+        state: Arrays,
+        scratch: Arrays,
+        region: Region | None,
+        decay: Array | None,
+        g: Array,
     ) -> None:
         """Take the prepared step on a `Part`. x is written last, so g may be x itself."""
+        if self.shrinkage != 1:
+            g = g * self.shrinkage
         if region is not None and region.l1 is not None:
             g = region.slope(g, x)
             region = Region(*region.smooth_box(g, x), None)
         change = self._direction(g, state, self._numbers, scratch)
         if self._has_gain:
             change = multiply(change, self._gain, scratch[0])
+        if decay is not None:
+            x *= 1 - self._rate * (decay if decay.ndim else float(decay))
         x -= change
         if region is not None:
             region.clip(x)

@@ -4,18 +4,23 @@ Around each coordinate lies an interval that is within the bounds, and on which 
 linear. A method is given the slope on that interval, and its step is clipped to it.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from finitesum.arrays import Array, check_shape, quiet, real_array
+from finitesum.arrays import Array, frozen, quiet, shaped
+from finitesum.named import plain
+from finitesum.settings import weights
 
 Limit = float | Array
 
 
-def checked_bounds(name: str, value: Any) -> tuple[Limit, Limit]:
-    """Return ``(lower, upper)``, each a float or a read-only float64 array."""
+def checked_bounds(name: str, value: Any) -> Any:
+    """Return ``(lower, upper)``, each a float or a read-only float64 array, or bounds by name."""
+    is_pair = isinstance(value, tuple | list) and len(value) == 2
+    if isinstance(value, Mapping) or (is_pair and any(isinstance(v, Mapping) for v in value)):
+        return plain(name, value)
     if hasattr(value, "lb") and hasattr(value, "ub"):  # scipy.optimize.Bounds, without importing it
         value = np.asanyarray(value.lb), np.asanyarray(value.ub)
     demand = f"{name} must be a tuple (lower, upper) of numbers or arrays, or a SciPy Bounds"
@@ -39,15 +44,6 @@ def checked_bounds(name: str, value: Any) -> tuple[Limit, Limit]:
     return lower, upper
 
 
-def checked_weights(name: str, value: Any) -> Limit:
-    """Return a number that is 0 or more, or a read-only float64 array of such."""
-    demand = f"{name} must be a finite number, 0 or more, or an array of such"
-    weights = _limit(real_array(value, demand), 0, demand)
-    if not np.all((weights >= 0) & (weights < np.inf)):
-        raise ValueError(f"{demand}; got {value!r:.60}")
-    return weights
-
-
 def _could_be_pairs(value: Any) -> bool:
     """Say whether the value makes sense as one (low, high) per coordinate, with another meaning."""
     if isinstance(value, list) and any(isinstance(side, tuple) for side in value):
@@ -65,14 +61,7 @@ def _could_be_pairs(value: Any) -> bool:
 
 
 def _limit(side: object, open_end: float, demand: str) -> Limit:
-    array = real_array(open_end if side is None else side, demand)
-    if array.size == 1:
-        return float(array.item())
-    # In this order, since asking a broadcast view whether it is writeable can warn.
-    if not array.flags.owndata or array.flags.writeable or array.dtype != np.float64:
-        array = array.astype(np.float64)
-        array.flags.writeable = False  # so that copies of the options can share it
-    return array
+    return frozen(open_end if side is None else side, demand)
 
 
 class Region(NamedTuple):
@@ -129,29 +118,21 @@ class Region(NamedTuple):
         return bool(np.isinf(walls).all()) and not self.penalty(x)
 
 
-def region_of(x: Array, bounds: object, l1: object) -> Region | None:
+def region_of(x: Array, bounds: object, l1: Any) -> Region | None:
     """Fit a user's bounds and l1 to x. Return None if there are neither."""
-    weights = checked_weights("l1", l1) if type(l1) is not float or l1 else 0.0
-    has_l1 = weights != 0 if isinstance(weights, float) else weights.any()
-    if bounds is None and not has_l1:
+    l1 = shaped(weights("l1", l1), x, "l1") if type(l1) is not float or l1 else None
+    l1 = l1.astype(x.dtype) if l1 is not None and l1.any() else None
+    if bounds is None and l1 is None:
         return None
-    low, high = (-np.inf, np.inf) if bounds is None else checked_bounds("bounds", bounds)
+    sides = (-np.inf, np.inf) if bounds is None else checked_bounds("bounds", bounds)
+    low, high = (sides, sides) if isinstance(sides, Mapping) else sides
     lower, upper = quiet().run(_inward, low, x, 1), quiet().run(_inward, high, x, -1)
     if np.any((lower > upper) | (lower == np.inf) | (upper == -np.inf)):
         raise ValueError(f"bounds leave no finite {x.dtype} value between lower and upper")
-    return Region(lower, upper, shaped(weights, x, "l1").astype(x.dtype) if has_l1 else None)
+    return Region(lower, upper, l1)
 
 
-def shaped(value: Limit, x: Array, name: str) -> Array:
-    """Return a number as a 0-d array, or an array in x's shape."""
-    array = np.asarray(value)
-    if array.ndim:
-        check_shape(array.shape, x.shape, name)
-        return np.ascontiguousarray(array.reshape(x.shape))
-    return array
-
-
-def _inward(limit: Limit, x: Array, sign: int) -> Array:
+def _inward(limit: object, x: Array, sign: int) -> Array:
     """Round a limit to x's dtype towards the inside, so that the limit as written holds."""
     exact = shaped(limit, x, "an array in bounds")
     nearest = exact.astype(x.dtype)

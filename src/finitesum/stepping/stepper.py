@@ -1,15 +1,18 @@
 """The public way to take steps in a loop of one's own."""
 
 import copy
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from finitesum.arrays import Array, refuse_masked
+from finitesum.named import Layout, mapped
 from finitesum.rules.base import Rule, StepSize, check_usable, scheduled
-from finitesum.settings import optional, whole
-from finitesum.stepping.region import region_of
-from finitesum.stepping.updater import Snapshot, Updater
+from finitesum.settings import optional, weights, whole
+from finitesum.stepping.group import Group
+from finitesum.stepping.region import checked_bounds, region_of
+from finitesum.stepping.updater import Updater
 
 _checked_threads = optional(whole(1))
 
@@ -19,8 +22,10 @@ class Stepper:
 
     Parameters
     ----------
-    x : ndarray
-        A writeable float32 or float64 array of any shape.
+    x : ndarray or dict
+        A writeable float32 or float64 array of any shape. Or a dict of such arrays, with dicts,
+        lists and tuples nested inside it; then `bounds`, `l1` and the rule's `weight_decay` may
+        have that structure too.
     rule : AdaDelta, SGD, AdaGrad, RMSProp or Adam
         The formula and its settings. The stepper keeps a copy; to vary the step size, give
         ``alpha`` as a function of k.
@@ -34,8 +39,8 @@ class Stepper:
 
     Attributes
     ----------
-    x : ndarray
-        The array that was given.
+    x : ndarray or dict
+        What was given.
     k : int
         The steps taken so far.
     alpha : float or callable
@@ -52,31 +57,48 @@ class Stepper:
     array([0.99552791, 1.99552788])
     """
 
-    __slots__ = ("__weakref__", "_how", "_rule", "_updater", "_x")
+    __slots__ = ("__weakref__", "_dtypes", "_how", "_rule", "_updater", "_x")
 
     def __init__(
         self,
-        x: Array,
+        x: Any,
         rule: Rule,
         *,
         threads: int | None = None,
         bounds: object = None,
         l1: object = 0.0,
     ) -> None:
-        _check_updatable(x)
         if not isinstance(rule, Rule):
             raise TypeError(f"rule must be a rule object such as AdaDelta(rho=0.9); got {rule!r}")
         self._x, self._rule = x, rule.checked()
-        self._how: dict[str, Any] = {"threads": threads, "bounds": bounds, "l1": l1}
-        check_usable(self._rule, x.dtype)
-        region, threads = region_of(x, bounds, l1), _checked_threads("threads", threads)
-        self._updater = Updater(np.asarray(x), self._rule, region, "the caller", threads)
+        threads, l1 = _checked_threads("threads", threads), weights("l1", l1)
+        bounds = optional(checked_bounds)("bounds", bounds)
+        self._how = {"threads": threads, "bounds": bounds, "l1": l1}
+        self._updater: Updater | Group
+        if isinstance(x, Mapping):
+            arrays = mapped(lambda leaf, path: _updatable(leaf, f"x{path}"), x)
+            layout = Layout.of(arrays, "x")
+            self._dtypes = {leaf.dtype for leaf in layout.leaves}
+            self._check(self._rule)
+            self._updater = Group(
+                layout, layout.parts(arrays, "x"), self._rule, threads, bounds, l1
+            )
+            return
+        array = _updatable(x, "x")
+        self._dtypes = {array.dtype}
+        self._check(self._rule)
+        region = region_of(array, bounds, l1)
+        self._updater = Updater(array, self._rule, region, "the caller", threads)
         if region is not None:
-            region.clip(self._updater.x)
+            region.clip(array)
+
+    def _check(self, rule: Rule) -> None:
+        for dtype in self._dtypes:
+            check_usable(rule, dtype)
 
     @property
-    def x(self) -> Array:
-        """The array that is updated."""
+    def x(self) -> Any:
+        """The array, or the dict of arrays, that is updated."""
         return self._x
 
     @property
@@ -93,7 +115,7 @@ class Stepper:
     def alpha(self, value: StepSize) -> None:
         rule = copy.copy(self._rule)
         rule.alpha = value
-        check_usable(rule := rule.checked(), self._x.dtype)
+        self._check(rule := rule.checked())
         self._rule = rule
         if not callable(rule.alpha):
             self._updater.set_alpha(rule.alpha)
@@ -103,7 +125,7 @@ class Stepper:
 
         Parameters
         ----------
-        g : array_like, SparseGradient or SciPy sparse array
+        g : array_like, SparseGradient or SciPy sparse array, or a dict of such
             The gradient at x. It is neither changed nor kept. If it is refused, nothing changes.
         """
         if callable(alpha := self._rule.alpha):
@@ -112,24 +134,26 @@ class Stepper:
 
     def __reduce__(self) -> tuple[Any, ...]:
         # x goes as the caller's own object, so that the two stay one when pickled together.
-        k, _, state = self._updater.snapshot()
-        return _rebuilt, (self._x, self._rule, self._how), (k, state)
+        return _rebuilt, (self._x, self._rule, self._how), (self.k, self._updater.state())
 
-    def __setstate__(self, saved: tuple[int, dict[str, Array]]) -> None:
-        self._updater.restore(Snapshot(saved[0], self._updater.x, saved[1]))
+    def __setstate__(self, saved: tuple[int, Any]) -> None:
+        self._updater.go_to(*saved)
 
 
-def _rebuilt(x: Array, rule: Rule, how: dict[str, Any]) -> Stepper:
+def _rebuilt(x: Any, rule: Rule, how: dict[str, Any]) -> Stepper:
     return Stepper(x, rule, **how)
 
 
-def _check_updatable(x: object) -> None:
+def _updatable(x: object, name: str) -> Array:
     if not isinstance(x, np.ndarray) or x.dtype not in (np.float32, np.float64):
         found = f"an array of {x.dtype}" if isinstance(x, np.ndarray) else type(x).__name__
-        raise TypeError(f"x must be a float32 or float64 array, to update in place; got {found}")
-    refuse_masked(x, "x must hold numbers")
+        raise TypeError(
+            f"{name} must be a float32 or float64 array, to update in place; got {found}"
+        )
+    refuse_masked(x, f"{name} must hold numbers")
     if x.size == 0:
-        raise ValueError("x must have at least one entry")
+        raise ValueError(f"{name} must have at least one entry")
     repeats = any(step == 0 and length > 1 for step, length in zip(x.strides, x.shape, strict=True))
     if repeats or not x.flags.writeable:
-        raise ValueError("x is read-only or broadcast, so it cannot be updated in place; copy it")
+        raise ValueError(f"{name} is read-only or broadcast, so it cannot be updated; copy it")
+    return np.asarray(x)

@@ -8,9 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy import ndarray
 
-from finitesum.arrays import Array, dense_gradient, is_within
+from finitesum.arrays import Array, dense_gradient, is_within, shaped
 from finitesum.rules.base import Rule
 from finitesum.stepping.blocks import Blocks, aligned_rows, memory_order
+from finitesum.stepping.clipping import shrinkage, summed
 from finitesum.stepping.kernel import Kernel
 from finitesum.stepping.lazy import LazySteps
 from finitesum.stepping.region import Region
@@ -60,8 +61,11 @@ class Updater:
         self._fading = [i for i, slot in enumerate(slots) if not np.any(slot.rest)]
 
         self._kernel = Kernel(rule, x, self._alpha)
-        self._blocks = Blocks(self._kernel, x, self._state, region, threads)
-        self._apply = self._blocks.quickest_apply()
+        decay = shaped(rule.weight_decay, x, "weight_decay") if rule.has_weight_decay() else None
+        self._blocks = Blocks(self._kernel, x, self._state, region, decay, threads)
+        self._apply, self._apply_any = self._blocks.quickest_apply(), self._blocks.apply
+        if rule.clip_norm is not None:
+            self._apply = self._apply_any = self._apply_clipped
 
     def step(self, g: Any) -> None:
         """Update x in place. If g is refused, nothing changes."""
@@ -70,7 +74,7 @@ class Updater:
             if is_sparse(g):
                 self._sparse_step(*nonzeros(g, self.x, self._source))
                 return
-            g, apply = dense_gradient(g, self._shape, self._source), self._blocks.apply
+            g, apply = dense_gradient(g, self._shape, self._source), self._apply_any
         k = self.k + 1
         self.is_torn = True
         if k >= self._prepare_at:
@@ -80,6 +84,11 @@ class Updater:
             self._lazy = None
         apply(g)
         self.k, self.is_torn = k, False
+
+    def _apply_clipped(self, g: Array) -> None:
+        g = g.astype(self._dtype, copy=False)
+        self.set_shrinkage(shrinkage([g], self._rule.clip_norm or math.inf))
+        self._blocks.apply(g)
 
     def _sparse_step(self, indices: Array, values: Array) -> None:
         self.has_seen_sparse = True
@@ -96,6 +105,8 @@ class Updater:
             self._prepare(k)
         if self._lazy is None:
             self._lazy = self._lazy_from(np.full(self.x.size, self.k, np.float64))
+        if self._rule.clip_norm is not None:
+            self.set_shrinkage(shrinkage([summed(indices, values)], self._rule.clip_norm))
         self._lazy.step(self._kernel, k, indices, values)
         self.k, self.is_torn = k, False
 
@@ -124,6 +135,10 @@ class Updater:
         """Use this step size from the next step on."""
         self._alpha, self._prepare_at = alpha, 0
 
+    def set_shrinkage(self, factor: float) -> None:
+        """Multiply every later gradient by `factor`."""
+        self._kernel.shrinkage = factor
+
     def set_scale(self, scale: float) -> None:
         """Multiply every later change in x by `scale`."""
         self._scale, self._prepare_at = scale, 0
@@ -147,12 +162,20 @@ class Updater:
             return f"the method's state is too large for {self._dtype}"
         return None
 
-    def snapshot(self) -> Snapshot:
-        """Copy all that later steps depend on. No coordinate is made to catch up."""
+    def state(self) -> dict[str, Array]:
+        """Copy all that later steps depend on, apart from x. No coordinate is made to catch up."""
         state = {name: array.copy() for name, array in self._named_state}
         if self._lazy is not None:
             state["touched"] = self._lazy.touched.reshape(self._shape).copy()
-        return Snapshot(self.k, self.x.copy(), state)
+        return state
+
+    def go_to(self, k: int, state: Mapping[str, Any]) -> None:
+        """Take on the state after step k."""
+        self.restore(Snapshot(k, self.x, state))
+
+    def snapshot(self) -> Snapshot:
+        """Copy x and the state."""
+        return Snapshot(self.k, self.x.copy(), self.state())
 
     def restore(self, snapshot: Snapshot, *, keep_momentum: bool = True) -> None:
         """Go to a snapshot."""

@@ -15,7 +15,7 @@ from finitesum.options.shared import RunOptions
 from finitesum.record import RunState, Status
 from finitesum.result import Result, make_result, record_of
 from finitesum.running.run import Run
-from finitesum.running.starting import start_from
+from finitesum.running.starting import flat_start, start_from
 from finitesum.settings import switch
 from finitesum.sweeping.probe import can_stack
 from finitesum.sweeping.stack import Stack, most_runs, stack_key
@@ -62,6 +62,7 @@ def sweep(
     ['MAXIT', 'DIVERGED']
     """
     objective, runs = Objective.checked(N, pgfun, fun), _checked(options)
+    x0, objective = flat_start(x0, objective)
     seeds = {key: o.draw_seed() for key, o in {id(o.rng): o for o in runs}.items()}
     for o in runs:
         if len(runs) > 1:

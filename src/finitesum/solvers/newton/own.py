@@ -2,7 +2,6 @@
 
 import functools
 import math
-from typing import Any
 
 import numpy as np
 
@@ -40,7 +39,7 @@ class OwnFunctions(Oracle):
         self, objective: Objective, like: Array, region: Region | None, rng: np.random.Generator
     ) -> None:
         self.N, self._objective, self._like, self._rng = objective.N, objective, like, rng
-        self._hessian: Any = getattr(objective.problem, "hessian", None)
+        self._hessian = objective.hessian
         self._differences = Differences(like.size, region)
         self._size = min(self.N, max(SAMPLES_PER_COORDINATE * like.size, 1000))
         self._is_diagonal = False  # whether that is all that `hessian` gives

@@ -32,9 +32,13 @@ class Newton(Solver):
         region = region_of(self._like, options.bounds, options.l1)
         self._region = region and region.flat()
         rng = np.random.default_rng([start.setup.seed, self._k])
-        problem = objective.problem or getattr(objective.fun, "__self__", None)
+        problem = getattr(objective.fun, "__self__", None)
         self._oracle: Oracle
-        if isinstance(problem, LinearModel) and problem.gives(objective.fun, self._like):
+        if (
+            isinstance(problem, LinearModel)
+            and objective.hessian is None
+            and problem.gives(objective.fun, self._like)
+        ):
             data = problem.data._replace(matrix=problem.data.matrix.in_float64())
             self._oracle = Linear(data, problem.loss, problem.mu, self._region, rng)
         else:

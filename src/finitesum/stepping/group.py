@@ -1,0 +1,125 @@
+"""Steps on named arrays, each of which is updated in place."""
+
+import copy
+from typing import Any
+
+import numpy as np
+from numpy import ndarray
+
+from finitesum.arrays import Array, dense_gradient
+from finitesum.named import Layout
+from finitesum.rules.base import Rule
+from finitesum.stepping.clipping import shrinkage, summed
+from finitesum.stepping.region import region_of
+from finitesum.stepping.sparse_gradient import SparseGradient, as_dense, is_sparse, nonzeros
+from finitesum.stepping.updater import Updater
+
+#: Arrays up to this size are stepped together. For them the calls cost more than two copies.
+_PACKED_UP_TO = 4096
+
+
+class _Pack:
+    """Small arrays of one dtype, which are copied into one vector for each step."""
+
+    def __init__(self, arrays: dict[int, Array]) -> None:
+        self.x = np.concatenate([array.ravel() for array in arrays.values()])
+        self.g = np.empty_like(self.x)
+        edges = np.cumsum([array.size for array in arrays.values()])[:-1]
+        pieces = zip(arrays.items(), np.split(self.x, edges), np.split(self.g, edges), strict=True)
+        self.members = [(i, a, x.reshape(a.shape), g.reshape(a.shape)) for (i, a), x, g in pieces]
+
+    def joined(self, values: list[Array]) -> Array:
+        """Return an option's values for the members as one vector."""
+        return np.concatenate(
+            [np.broadcast_to(values[i], a.shape).ravel() for i, a, *_ in self.members]
+        )
+
+
+class Group:
+    """It has the calls of an `Updater`, and one of those for each large array or pack."""
+
+    def __init__(
+        self,
+        layout: Layout,
+        arrays: list[Array],
+        rule: Rule,
+        threads: int | None,
+        bounds: Any,
+        l1: Any,
+    ) -> None:
+        self.k, self._layout, self._arrays, self._clip_norm = 0, layout, arrays, rule.clip_norm
+        self._sources = [f"the caller for x{leaf.path}" for leaf in layout.leaves]
+        self._large = [i for i, array in enumerate(arrays) if array.size > _PACKED_UP_TO]
+        small = {i: array for i, array in enumerate(arrays) if array.size <= _PACKED_UP_TO}
+        self._packs = [
+            _Pack({i: array for i, array in small.items() if array.dtype == dtype})
+            for dtype in sorted({array.dtype.str for array in small.values()})
+        ]
+        options = [layout.values(rule.weight_decay, "weight_decay"), layout.values(l1, "l1")]
+        options += [] if bounds is None else layout.sides(bounds)
+        settings = [(pack.x, [pack.joined(values) for values in options]) for pack in self._packs]
+        settings += [(arrays[i], [values[i] for values in options]) for i in self._large]
+        self._updaters, regions = [], []
+        for x, (decay, weights, *sides) in settings:
+            own = copy.copy(rule)
+            own.clip_norm, own.weight_decay = None, decay
+            regions.append(region_of(x, tuple(sides) or None, weights))
+            self._updaters.append(Updater(x, own.checked(), regions[-1], "the caller", threads))
+        for updater, region in zip(self._updaters, regions, strict=True):  # once all is checked
+            if region is not None:
+                region.clip(updater.x)
+        self._copy_back()
+
+    def step(self, g: Any) -> None:
+        """Update the arrays in place. If any part of g is refused, nothing changes."""
+        parts = self._layout.parts(g, "the gradient")
+        gradients: list[Any] = []
+        for pack in self._packs:
+            for i, array, x, own in pack.members:
+                part = parts[i]
+                if type(part) is not ndarray or part.shape != x.shape or part.dtype != x.dtype:
+                    part = as_dense(part, x, self._sources[i])
+                own[...] = part
+                x[...] = array
+            gradients.append(pack.g)
+        gradients += [self._checked(parts[i], i) for i in self._large]
+        if self._clip_norm is not None:
+            values = [
+                summed(p.indices, p.values) if type(p) is SparseGradient else p for p in gradients
+            ]
+            factor = shrinkage(values, self._clip_norm)
+            for updater in self._updaters:
+                updater.set_shrinkage(factor)
+        for i, updater in enumerate(self._updaters):
+            updater.step(gradients[i])
+        self._copy_back()
+        self.k += 1
+
+    def _checked(self, part: Any, i: int) -> Any:
+        x = self._arrays[i]
+        if is_sparse(part):
+            return SparseGradient(*nonzeros(part, x, self._sources[i]))
+        g = dense_gradient(part, x.shape, self._sources[i])
+        # Another array's step must not change this gradient.
+        is_shared = any(j != i and np.may_share_memory(g, self._arrays[j]) for j in self._large)
+        return g.astype(x.dtype, copy=is_shared)
+
+    def _copy_back(self) -> None:
+        for pack in self._packs:
+            for _, array, x, _ in pack.members:
+                array[...] = x
+
+    def set_alpha(self, alpha: float) -> None:
+        """Use this step size from the next step on."""
+        for updater in self._updaters:
+            updater.set_alpha(alpha)
+
+    def state(self) -> Any:
+        """Return all that later steps depend on, apart from x."""
+        return [updater.state() for updater in self._updaters]
+
+    def go_to(self, k: int, state: Any) -> None:
+        """Take on the state after step k."""
+        self.k = k
+        for updater, own in zip(self._updaters, state, strict=True):
+            updater.go_to(k, own)
