@@ -19,7 +19,7 @@ OPTIMISERS = {
 }
 
 
-def _moved(optimiser, carry, g):
+def moved(optimiser, carry, g):
     x, state = carry
     change, state = optimiser.update(g, state, x)
     return optax.apply_updates(x, change), state
@@ -27,7 +27,7 @@ def _moved(optimiser, carry, g):
 
 def updater(method, g):
     """Return a function that takes one step from zero with the gradient g, and returns x."""
-    step = jax.jit(functools.partial(_moved, OPTIMISERS[method]), donate_argnums=0)
+    step = jax.jit(functools.partial(moved, OPTIMISERS[method]), donate_argnums=0)
     g = jnp.asarray(g)
     carry = jnp.zeros_like(g), OPTIMISERS[method].init(jnp.zeros_like(g))
 
@@ -54,7 +54,7 @@ class Logistic:
             return f, jnp.linalg.norm(g)
 
         def step(optimiser, carry, idx, A, b):
-            return _moved(optimiser, carry, jax.grad(loss)(carry[0], A[idx], b[idx]))
+            return moved(optimiser, carry, jax.grad(loss)(carry[0], A[idx], b[idx]))
 
         def epoch(optimiser, carry, batches, A, b):
             return jax.lax.scan(lambda c, i: (step(optimiser, c, i, A, b), None), carry, batches)[0]
