@@ -24,7 +24,7 @@ def pytest_runtest_setup(item):
         pytest.skip("needs the extra plot")
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture
 def cluster():
     """A client of two Dask workers on loopback. It is nobody's default scheduler."""
     distributed = pytest.importorskip("distributed")

@@ -6,6 +6,7 @@ import multiprocessing
 import os
 import statistics
 import sys
+import time
 import warnings
 
 import numpy as np
@@ -16,8 +17,8 @@ from harness import duration, header, judged, race, row, seconds
 
 TOLERANCES = [10.0**-power for power in range(17)]
 #: A contender is dropped once a fit takes this many seconds, or this many times the fastest peer's.
-MOST_SECONDS, MOST_TIMES = 30, 3
-COMPILING = 40  # more seconds for skglm
+MOST_SECONDS, MOST_TIMES = 20, 2
+COMPILING = 15  # more seconds for skglm
 
 
 def in_child(job, patience):
@@ -45,12 +46,15 @@ def loosest(fit, has_arrived, patience):
 
     def search():
         threadpool_limits(1)
+        deadline = time.perf_counter() + 3 * patience
         for tol in TOLERANCES:
             with contextlib.suppress(ArithmeticError, ValueError):  # it may work at the next
                 if has_arrived(fit(tol)):
                     yield None
                     yield tol, seconds(functools.partial(fit, tol))
                     return
+            if time.perf_counter() > deadline:
+                return
             yield None
 
     return next(filter(None, in_child(search, patience)), None)

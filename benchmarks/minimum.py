@@ -104,8 +104,12 @@ def softmax(folder):
 
 def regression(folder):
     def cases():
-        for package, name, target in ("AER", "NMES1988", "visits"), ("COUNT", "rwm5yr", "docvis"):
-            A, b = data.dense(package, name, target)
+        repeated = "edlevel", "edlevel1"  # with these collinear columns no peer arrives
+        for package, name, target, drop in (
+            ("AER", "NMES1988", "visits", ()),
+            ("COUNT", "rwm5yr", "docvis", repeated),
+        ):
+            A, b = data.dense(package, name, target, drop)
             make = functools.partial(fs.Poisson, A, b, intercept=True)
             yield f"Poisson, {name}", make, peers.poisson(A, b.astype(float)), {}
         for package, name, target, delta in (

@@ -167,7 +167,8 @@ def l1_logistic(A, b, l1):
         name: lambda tol, make=make: np.ravel(make(tol).fit(A, 1 * (b > 0)).coef_)
         for name, make in models.items()
     }
-    return fits | {"LIBLINEAR": _liblinear(A, b, 6, C)}
+    last = {"saga": fits.pop("saga")}  # so that a quicker peer has set the patience
+    return fits | {"LIBLINEAR": _liblinear(A, b, 6, C)} | last
 
 
 def lasso(A, b, l1):

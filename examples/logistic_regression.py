@@ -130,7 +130,7 @@ def parse_arguments():
         metavar="FILE",
         nargs="?",
         type=Path,
-        help="a LIBSVM file with class labels: plain, .gz, .bz2 or .xz; default: breast-cancer data",
+        help="a LIBSVM file of classes: plain, .gz, .bz2 or .xz; default: breast-cancer data",
     )
     parser.add_argument("--epochs", type=int, default=30, help="default: 30")
     parser.add_argument("--batch-size", type=int, default=10, help="default: 10")

@@ -13,8 +13,8 @@ from finitesum.options.shared import RunOptions
 from finitesum.options.table import NewtonOptions
 from finitesum.problems import losses, models
 from finitesum.problems.data.tables import refuse_reordered
-from finitesum.problems.labels import distinct
 from finitesum.problems.linear_model import LinearModel
+from finitesum.problems.targets import distinct
 from finitesum.settings import one_of
 
 require("sklearn", "sklearn")

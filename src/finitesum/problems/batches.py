@@ -8,7 +8,7 @@ import numpy as np
 import scipy
 
 from finitesum.arrays import Array
-from finitesum.problems.data.dataset import Dataset
+from finitesum.problems.data.dataset import Dataset, Samples
 from finitesum.problems.data.rows import DenseRows, WithOnes
 from finitesum.problems.losses import Loss
 from finitesum.stepping.sparse_gradient import SparseGradient
@@ -32,7 +32,9 @@ class Batches:
 
     def __init__(self, data: Dataset, loss: Loss, mu: float) -> None:
         self._data, self._loss, self._mu = data, loss, mu
-        matrix, self._targets, self._weights, _ = data
+        matrix = data.matrix
+        if matrix.dense_up_to:
+            self._targets, self._weights = data.targets, data.weights
         self._columns = matrix.shape[1]
         self._gemv: Callable[..., Array] = scipy.linalg.get_blas_funcs("gemv", dtype=matrix.dtype)
         self._is_signed = matrix.is_small and loss.slope_by_margin is not None
@@ -89,14 +91,14 @@ class Batches:
 
     def sparse(self, x: Array, idx: Array) -> SparseGradient:
         """Return the gradient at one point, in the batch's own features."""
-        rows, intercept = self._data.matrix.listed(idx), self._data.intercept
+        (rows, targets, weights, _), intercept = self._data.listed(idx), self._data.intercept
         columns = rows.columns
         # With one column of x for each class, the work is done on the transpose.
         entries = x.take(columns, 0).T
         scores = rows.times_gathered(entries)
-        slopes = self._loss.slope(scores + x[-1:].T if intercept else scores, self._targets[idx])
-        if self._weights is not None:
-            slopes *= self._weights[idx]
+        slopes = self._loss.slope(scores + x[-1:].T if intercept else scores, targets)
+        if weights is not None:
+            slopes *= weights
         values = rows.weighted(slopes)
         if self._mu:
             entries *= self._penalty_shares.take(columns)
@@ -110,8 +112,12 @@ class Batches:
     @cached_property
     def _penalty_shares(self) -> Array:
         matrix = self._data.matrix
-        counts: Any = sum(rows.column_counts() for _, rows in matrix.chunks())
+        (counts,) = self._data.total(_column_counts)
         return np.asarray(2 * self._mu * matrix.shape[0] / np.maximum(counts, 1), matrix.dtype)
+
+
+def _column_counts(chunk: Samples) -> tuple[Array]:
+    return (chunk.rows.column_counts(),)
 
 
 def _with_ones(block: Array) -> Array:

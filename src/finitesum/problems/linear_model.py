@@ -1,24 +1,27 @@
 """The mean of a loss of ``A @ x``, plus a penalty."""
 
+import operator
 from typing import Any
 
 import numpy as np
 from numpy import ndarray
 from numpy.typing import ArrayLike
 
-from finitesum.arrays import Array, is_finite, quiet, real_array, refuse_masked
+from finitesum.arrays import Array, Shape, is_finite, quiet, real_array
 from finitesum.problems.batches import Batches, add_penalty
-from finitesum.problems.data.dataset import Dataset, Samples, as_matrix
+from finitesum.problems.data.dataset import Samples
 from finitesum.problems.data.dense import DenseMatrix
+from finitesum.problems.data.distributed import is_dask, over_rows
+from finitesum.problems.data.sliced import is_sliced
 from finitesum.problems.data.tables import (
-    as_numbers,
     as_table,
     column_names,
     in_column_order,
-    refuse_reordered,
 )
 from finitesum.problems.losses import Loss
-from finitesum.settings import non_negative, switch
+from finitesum.problems.reading import read
+from finitesum.problems.targets import Targets
+from finitesum.settings import non_negative, optional, switch
 from finitesum.stepping.sparse_gradient import SparseGradient
 
 _INDEX = np.dtype(np.intp)
@@ -33,32 +36,23 @@ class LinearModel:
     loss: Loss
 
     def __init__(
-        self, A: Any, b: ArrayLike, mu: float | None, intercept: bool, sample_weight: Any
+        self,
+        A: Any,
+        b: ArrayLike,
+        targets: Targets,
+        mu: float | None,
+        intercept: bool,
+        sample_weight: Any,
     ) -> None:
-        matrix = as_matrix(A)
-        self.N, self._columns = matrix.shape
-        if self.N == 0 or self._columns == 0:
-            raise ValueError(f"A must have a row and a column; got shape {matrix.shape}")
-        self._names, self._dtype = column_names(A), matrix.dtype
-        _check_column(A, b, "b", self.N)
-        weights, count = None, float(self.N)
-        if sample_weight is not None:
-            _check_column(A, sample_weight, "sample_weight", self.N)
-            weights, count = _normalised(sample_weight, self._dtype)
-        self._mu: float = non_negative("mu", 0.01 / count if mu is None else mu)
         self._intercept: bool = switch("intercept", intercept)
-        self.data = Dataset(matrix, self._encode(b, weights), weights, self._intercept)
-        self._shape = (self._columns + self._intercept, *self.loss.scores)
+        mu = optional(non_negative)("mu", mu)
+        self.data, count = read(A, b, sample_weight, targets, self._intercept)
+        self.N: int = self.data.matrix.shape[0]
+        self._columns: int = self.data.matrix.shape[1]
+        self._names, self._dtype = column_names(A), self.data.matrix.dtype
+        self._mu = 0.01 / count if mu is None else mu
+        self._shape: Shape = (self._columns + self._intercept, *targets.scores)
         self._batches: Batches | None = None
-        if not all(rows.is_finite() for _, rows in matrix.chunks()):
-            raise ValueError("the features A must be finite, but some are NaN or infinity")
-
-    def _encode(self, b: Any, weights: Array | None) -> Array:
-        """Check b, and return the targets that the loss takes."""
-        targets = quiet().run(np.array, as_numbers(b, "b").ravel(), self._dtype)
-        if not is_finite(targets):
-            raise ValueError(f"b must be finite in {self._dtype}, but it holds NaN or infinity")
-        return targets
 
     def _decode(self, scores: Array) -> Array:
         """Return the predictions that go with these scores."""
@@ -66,7 +60,7 @@ class LinearModel:
 
     def _start_batches(self) -> Batches:
         # `fun` must see what the batches' copies hold, even if the caller changes A.
-        self.data = self.data._replace(matrix=self.data.matrix.detached())
+        self.data = self.data.detached()
         self._batches = batches = Batches(self.data, self.loss, self._mu)
         return batches
 
@@ -195,10 +189,12 @@ class LinearModel:
         return self._decode(self._scores(x, A))
 
     def _scores(self, x: Array, A: Any) -> Array:
-        A, x = as_table(in_column_order(A, self._names)), self._turned(self._as_points(x))
-        if A.shape[1] != self._columns:
-            raise ValueError(f"A must have {self._columns} columns; got shape {A.shape}")
-        scores = quiet().run(_product, A, x[..., : self._columns])
+        A, x = in_column_order(A, self._names), self._turned(self._as_points(x))
+        weights = x[..., : self._columns]
+        if is_dask(A):
+            scores = np.concatenate(over_rows(A, _product, weights), -1)
+        else:
+            scores = _product(as_table(A), weights)
         if self._intercept:
             scores += x[..., -1:]
         if not is_finite(scores):
@@ -236,26 +232,6 @@ class LinearModel:
         return f"{type(self).__name__}({self.N} samples, {self._columns} features, {settings})"
 
 
-def _check_column(A: object, column: Any, name: str, N: int) -> None:
-    refuse_masked(column, f"{name} must have a value for each sample")
-    refuse_reordered(A, column, name)
-    if (shape := np.asarray(column).shape) not in ((N,), (N, 1), (1, N)):
-        raise ValueError(f"{name} must have one entry for each of A's {N} rows; got shape {shape}")
-
-
-def _normalised(sample_weight: Any, dtype: np.dtype[Any]) -> tuple[Array, float]:
-    """Return the weights scaled to a mean of 1, and their sum as given."""
-    weights = as_numbers(sample_weight, "sample_weight").astype(np.float64).ravel()
-    total = float(quiet().run(weights.sum))
-    if not np.isfinite(total):
-        raise ValueError("sample_weight must be finite, but it holds NaN or infinity")
-    if weights.min() < 0:
-        raise ValueError(f"sample_weight must not be negative; got {weights.min()}")
-    if total == 0:
-        raise ValueError("sample_weight is zero for all samples; at least one must be above zero")
-    return (weights / total * len(weights)).astype(dtype), total
-
-
 def _sums(chunk: Samples, loss: Loss, x: Array, N: int) -> tuple[Any, Array]:
     """Return a chunk's sum of losses, and its share of the gradient."""
     rows, targets = chunk.rows, chunk.targets
@@ -269,8 +245,12 @@ def _sums(chunk: Samples, loss: Loss, x: Array, N: int) -> tuple[Any, Array]:
 
 def _product(A: Any, x: Array) -> Array:
     """Return the scores of data that is used once, and so is not worth preparing."""
-    if isinstance(A, np.ndarray) and A.dtype != np.result_type(A, x):
-        # NumPy would first convert all of A, which may not fit in memory.
-        return np.concatenate([rows.times(x) for _, rows in DenseMatrix(A).chunks()], -1)
+    if A.shape[1] != x.shape[-1]:
+        raise ValueError(f"A must have {x.shape[-1]} columns; got shape {A.shape}")
+    if is_sliced(A) or (isinstance(A, np.ndarray) and A.dtype != np.result_type(A, x)):
+        # NumPy would first read or convert all of A, which may not fit in memory.
+        parts = [quiet().run(rows.times, x) for _, rows in DenseMatrix(A).chunks()]
+        return np.concatenate(parts, -1)
     vectors = x if x.ndim < 3 else x.reshape(-1, x.shape[-1])
-    return np.asarray((A @ vectors.T).T).reshape(*x.shape[:-1], A.shape[0])
+    scores = quiet().run(operator.matmul, A, vectors.T)
+    return np.asarray(scores.T).reshape(*x.shape[:-1], A.shape[0])

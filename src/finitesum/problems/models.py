@@ -6,8 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from finitesum.arrays import Array, quiet
-from finitesum.problems import losses
-from finitesum.problems.labels import listing, numbered
+from finitesum.problems import losses, targets
 from finitesum.problems.linear_model import LinearModel
 from finitesum.settings import positive
 
@@ -41,8 +40,6 @@ class LeastSquares(LinearModel):
     array([2., 1.])
     """
 
-    loss = losses.SquaredError()
-
     def __init__(
         self,
         A: Any,
@@ -52,7 +49,10 @@ class LeastSquares(LinearModel):
         intercept: bool = False,
         sample_weight: Any = None,
     ) -> None:
-        super().__init__(A, b, 0.0 if mu is None else mu, intercept, sample_weight)
+        self.loss = losses.SquaredError()
+        super().__init__(
+            A, b, targets.Targets(), 0.0 if mu is None else mu, intercept, sample_weight
+        )
 
 
 class Huber(LinearModel):
@@ -85,7 +85,9 @@ class Huber(LinearModel):
         delta: float = 1.0,
     ) -> None:
         self.loss = losses.HuberLoss(positive("delta", delta))
-        super().__init__(A, b, 0.0 if mu is None else mu, intercept, sample_weight)
+        super().__init__(
+            A, b, targets.Targets(), 0.0 if mu is None else mu, intercept, sample_weight
+        )
 
 
 class Poisson(LinearModel):
@@ -101,8 +103,6 @@ class Poisson(LinearModel):
     array([8.])
     """
 
-    loss = losses.PoissonLoss()
-
     def __init__(
         self,
         A: Any,
@@ -112,13 +112,10 @@ class Poisson(LinearModel):
         intercept: bool = False,
         sample_weight: Any = None,
     ) -> None:
-        super().__init__(A, b, 0.0 if mu is None else mu, intercept, sample_weight)
-
-    def _encode(self, b: Any, weights: Array | None) -> Array:
-        counts = super()._encode(b, weights)
-        if counts.min() < 0:
-            raise ValueError(f"the counts b must not be negative; got {counts.min()}")
-        return counts
+        self.loss = losses.PoissonLoss()
+        super().__init__(
+            A, b, targets.Counts(), 0.0 if mu is None else mu, intercept, sample_weight
+        )
 
     def _decode(self, scores: Array) -> Array:
         return np.asarray(quiet().run(np.exp, scores))
@@ -126,6 +123,8 @@ class Poisson(LinearModel):
 
 class Classifier(LinearModel):
     """A model of class labels."""
+
+    _labels: type[targets.Labels]
 
     def __init__(
         self,
@@ -137,8 +136,11 @@ class Classifier(LinearModel):
         sample_weight: Any = None,
         classes: ArrayLike | None = None,
     ) -> None:
-        self.classes: Any = classes
-        super().__init__(A, b, mu, intercept, sample_weight)
+        labels = self._labels(classes)
+        super().__init__(A, b, labels, mu, intercept, sample_weight)
+        self.classes = labels.classes
+        is_signs = isinstance(labels, targets.Signs)
+        self.loss = losses.LogLoss() if is_signs else losses.CrossEntropy(len(self.classes))
 
     def predict_proba(self, x: Array, A: Any) -> Array:
         """Return the probability of each of `classes`, in one column each, for the rows of `A`."""
@@ -176,15 +178,7 @@ class Logistic(Classifier):
     ['yes', 'no']
     """
 
-    def _encode(self, b: Any, weights: Array | None) -> Array:
-        self.classes, numbers = numbered(b, self.classes, weights)
-        if (count := len(self.classes)) != 2:
-            raise ValueError(
-                f"the labels b must form two classes; found {count}: {listing(self.classes)}"
-                + ". For more, use Softmax." * (count > 2)
-            )
-        self.loss = losses.LogLoss()
-        return np.array([1, -1], self._dtype).take(numbers)
+    _labels = targets.Signs
 
     def _decode(self, scores: Array) -> Array:
         scores = scores > 0  # frees the numbers, so that the labels can reuse their memory
@@ -206,19 +200,7 @@ class Softmax(Classifier):
     ((2, 3), ['middle'])
     """
 
-    def _encode(self, b: Any, weights: Array | None) -> Array:
-        self.classes, numbers = numbered(b, self.classes, weights)
-        if not 2 <= (count := len(self.classes)) <= _MOST_CLASSES:
-            raise ValueError(
-                f"the labels b must form from two to {_MOST_CLASSES:,} classes; "
-                f"found {count}: {listing(self.classes)}"
-            )
-        self.loss = losses.CrossEntropy(count)
-        return np.asarray(numbers)
+    _labels = targets.Labels
 
     def _decode(self, scores: Array) -> Array:
         return np.asarray(self.classes[scores.argmax(-2)])
-
-
-#: More distinct labels than this are surely measurements, not classes.
-_MOST_CLASSES = 50_000

@@ -1,37 +1,120 @@
-"""The caller's class labels, and their numbers."""
+"""The ways to read b: as values, counts or class labels.
+
+b may come in pieces. So each piece gives a `summary`, `learn` takes the summary of them all, and
+then any piece can be encoded.
+"""
 
 from typing import Any
 
 import numpy as np
 
-from finitesum.arrays import Array
-from finitesum.problems.data.tables import label_order
+from finitesum.arrays import Array, is_finite, quiet
+from finitesum.problems.data.tables import as_numbers, label_order
+
+#: More distinct labels than this are surely measurements, not classes.
+_MOST_CLASSES = 50_000
 
 
-def numbered(b: Any, named: Any, weights: Array | None) -> tuple[Array, Array]:
-    """Return the classes in order, and each sample's place among them."""
-    labels = np.asarray(b).ravel()
-    found = distinct(labels, "the labels b")
-    if named is not None:
-        classes = np.asarray(named)
-        if classes.ndim != 1 or len(distinct(classes, "classes")) < len(classes):
+class Targets:
+    """Real values."""
+
+    #: The shape of one sample's scores.
+    scores: tuple[int, ...] = ()
+
+    def summary(self, b: Any) -> Array:
+        """Check some of b, and return a few values that stand for it."""
+        values = as_numbers(b, "b")
+        return np.array([values.min(), values.max()], np.float64)
+
+    def learn(self, b: Any, summary: Array, dtype: np.dtype[Any]) -> None:
+        """Check the summary of all of b, and keep what `encode` needs."""
+        self._dtype = dtype
+        if not is_finite(quiet().run(summary.astype, dtype)):
+            raise ValueError(f"b must be finite in {dtype}, but it holds NaN or infinity")
+
+    def encode(self, b: Any) -> Array:
+        """Return the targets that the loss takes."""
+        return np.array(as_numbers(b, "b").ravel(), self._dtype)
+
+    def weight_by_class(self, b: Any, weights: Array) -> Any:
+        """Return the weight of each class that must have some."""
+        return 0
+
+    def check_weights(self, totals: Any) -> None:
+        """Refuse a class that has no weight."""
+
+
+class Counts(Targets):
+    """Values of 0 or more."""
+
+    def learn(self, b: Any, summary: Array, dtype: np.dtype[Any]) -> None:
+        super().learn(b, summary, dtype)
+        if summary[0] < 0:
+            raise ValueError(f"the counts b must not be negative; got {summary[0]}")
+
+
+class Labels(Targets):
+    """Class labels, encoded as their places in `classes`."""
+
+    def __init__(self, named: Any) -> None:
+        self._is_named = named is not None
+        self.classes: Array = np.asarray(named)
+        if self._is_named and (
+            self.classes.ndim != 1 or len(distinct(self.classes, "classes")) < len(self.classes)
+        ):
             raise ValueError(f"classes must be a list of distinct labels; got {named!r:.80}")
-    else:
-        order = label_order(b)
-        classes = found[np.argsort([order.index(label) for label in found])] if order else found
-    places = {label: place for place, label in enumerate(classes.tolist())}
-    if strays := [label for label in found.tolist() if label not in places]:
-        raise ValueError(f"b has labels that are not in classes: {listing(strays)}")
-    own = np.array([places[label] for label in found.tolist()])
-    numbers = own.take(labels == found[1] if len(found) == 2 else np.searchsorted(found, labels))
-    if weights is not None and named is None:
-        totals = np.bincount(numbers, weights, len(classes))
-        if not totals.all():
-            raise ValueError(
-                f"sample_weight leaves no weight for the class {listing(classes[totals == 0])}. "
-                "Drop its samples, or name the classes with classes=."
+
+    def summary(self, b: Any) -> Array:
+        return distinct(np.asarray(b).ravel(), "the labels b")
+
+    def learn(self, b: Any, summary: Array, dtype: np.dtype[Any]) -> None:
+        self._found, self._dtype = summary, dtype
+        if not self._is_named:
+            order = label_order(b)
+            self.classes = (
+                summary[np.argsort([order.index(c) for c in summary])] if order else summary
             )
-    return classes, numbers
+        self._take_count(len(self.classes), f"found {len(self.classes)}: {listing(self.classes)}")
+        places = {label: place for place, label in enumerate(self.classes.tolist())}
+        if strays := [label for label in summary.tolist() if label not in places]:
+            raise ValueError(f"b has labels that are not in classes: {listing(strays)}")
+        self._places = np.array([places[label] for label in summary.tolist()])
+
+    def encode(self, b: Any) -> Array:
+        return self._places.take(self._ranks(b))
+
+    def weight_by_class(self, b: Any, weights: Array) -> Any:
+        return np.bincount(self._ranks(b), weights.astype(np.float64), len(self._found))
+
+    def check_weights(self, totals: Any) -> None:
+        if not (self._is_named or totals.all()):
+            raise ValueError(
+                f"sample_weight leaves no weight for the class {listing(self._found[totals == 0])}."
+                " Drop its samples, or name the classes with classes=."
+            )
+
+    def _ranks(self, b: Any) -> Array:
+        labels, found = np.asarray(b).ravel(), self._found
+        return np.asarray(labels == found[1] if len(found) == 2 else np.searchsorted(found, labels))
+
+    def _take_count(self, count: int, found: str) -> None:
+        if not 2 <= count <= _MOST_CLASSES:
+            raise ValueError(
+                f"the labels b must form from two to {_MOST_CLASSES:,} classes; {found}"
+            )
+        self.scores = (count,)
+
+
+class Signs(Labels):
+    """Two class labels, encoded as +1 and -1 in their order, as `LogLoss` takes them."""
+
+    def encode(self, b: Any) -> Array:
+        return np.asarray(1 - 2 * self._places, self._dtype).take(self._ranks(b))
+
+    def _take_count(self, count: int, found: str) -> None:
+        if count != 2:
+            hint = ". For more, use Softmax." * (count > 2)
+            raise ValueError(f"the labels b must form two classes; {found}{hint}")
 
 
 def distinct(labels: Array, name: str) -> Array:

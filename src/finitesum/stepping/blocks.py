@@ -95,16 +95,23 @@ class Blocks:
         self._kernel, self._x = kernel, x
         self._shares: list[tuple[Any, list[tuple[Any, Part]]]] = []
         for share, blocks in _layout(x, threads):
-            spare = aligned_rows(2, max(x[share][block].size for block in blocks), x.dtype)
+            spare = aligned_rows(3, max(x[share][block].size for block in blocks), x.dtype)
             parts = []
             for block in blocks:
                 select = functools.partial(_block_of, share, block)
                 own, *arrays = map(select, (x, *state))
                 own_decay = select(decay) if decay is not None and decay.ndim else decay
                 order = memory_order(x)
-                scratch = [row[: own.size].reshape(own.shape, order=order) for row in spare]
+                *scratch, clipped = [
+                    row[: own.size].reshape(own.shape, order=order) for row in spare
+                ]
                 parts.append(
-                    (block, Part(own, arrays, scratch, region and region.part(select), own_decay))
+                    (
+                        block,
+                        Part(
+                            own, arrays, scratch, clipped, region and region.part(select), own_decay
+                        ),
+                    )
                 )
             self._shares.append((share, parts))
         self.parts = [part for _, parts in self._shares for _, part in parts]

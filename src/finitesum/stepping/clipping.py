@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -33,6 +34,6 @@ def shrinkage(parts: Sequence[Array], limit: float) -> float:
     return quiet().run(_shrinkage, parts, limit)
 
 
-def summed(indices: Array, values: Array) -> Array:
+def summed(indices: Any, values: Any) -> Array:
     """Return a sparse gradient's values with the repeats added up."""
     return np.bincount(np.unique(indices, return_inverse=True)[1], values)

@@ -16,6 +16,7 @@ class Part(NamedTuple):
     x: Array
     state: Arrays
     scratch: Arrays
+    spare: Array | None  # for the clipped gradient
     region: Region | None
     decay: Array | None  # the weight decay
 
@@ -51,13 +52,14 @@ class Kernel:
         x: Array,
         state: Arrays,
         scratch: Arrays,
+        spare: Array | None,
         region: Region | None,
         decay: Array | None,
         g: Array,
     ) -> None:
         """Take the prepared step on a `Part`. x is written last, so g may be x itself."""
         if self.shrinkage != 1:
-            g = g * self.shrinkage
+            g = multiply(g, self.shrinkage, spare)
         if region is not None and region.l1 is not None:
             g = region.slope(g, x)
             region = Region(*region.smooth_box(g, x), None)

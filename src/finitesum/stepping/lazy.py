@@ -65,7 +65,7 @@ class LazySteps:
         self._catch_up(state, missed)
         region = self._region and self._region.part(lambda array: array.take(indices))
         scratch = np.empty(x.size, x.dtype), np.empty(x.size, x.dtype)
-        kernel.apply(x, state, scratch, region, None, g)
+        kernel.apply(x, state, scratch, None, region, None, g)
         self._x[indices] = x
         for i, array in enumerate(self._state):
             array[indices] = state[i]

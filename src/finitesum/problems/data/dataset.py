@@ -5,11 +5,13 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
+import scipy
 
 from finitesum.arrays import Array
 from finitesum.problems.data.dense import DenseMatrix
 from finitesum.problems.data.matrix import Matrix
 from finitesum.problems.data.rows import Rows, WithOnes
+from finitesum.problems.data.sliced import mapped_if_plain
 from finitesum.problems.data.sparse import SparseMatrix
 from finitesum.problems.data.tables import as_table
 
@@ -29,13 +31,13 @@ class Samples(NamedTuple):
         return values if self.weights is None else values * self.weights
 
 
-def as_matrix(A: Any) -> Matrix:
+def as_matrix(A: Any, detach: bool = True) -> Matrix:
     """Wrap training data. Only small data is copied, and only if it would be slow to sample."""
     A = as_table(A)
-    if not isinstance(A, np.ndarray):
+    if scipy.sparse.issparse(A):
         return SparseMatrix(A)
-    matrix = DenseMatrix(A)
-    return matrix if matrix.dense_up_to else matrix.detached()
+    matrix = DenseMatrix(mapped_if_plain(A))
+    return matrix.detached() if detach and not matrix.dense_up_to else matrix
 
 
 def add_up(parts: Iterable[tuple[Any, ...]]) -> tuple[Any, ...]:
@@ -53,6 +55,20 @@ class Dataset(NamedTuple):
     targets: Array
     weights: Array | None  # with a mean of 1
     intercept: bool
+    start: int = 0  # the first row's place, if these are part of a larger whole
+
+    @property
+    def is_streamed(self) -> bool:
+        """Whether a pass has to read the rows again."""
+        return self.matrix.is_streamed
+
+    def detached(self) -> "Dataset":
+        """Return the same samples, out of reach of the caller if they are few."""
+        return self._replace(matrix=self.matrix.detached())
+
+    def in_float64(self) -> "Dataset":
+        """Return the same samples, converted once and for all if they are few."""
+        return self._replace(matrix=self.matrix.in_float64())
 
     def first_rows(self) -> Any:
         """Return the array of the first chunk."""
@@ -80,11 +96,16 @@ class Dataset(NamedTuple):
         """Return the samples in idx, for use with a single vector or with several."""
         return self._samples(self.matrix.batch(idx, is_single), idx)
 
+    def listed(self, idx: Array) -> Samples:
+        """Return the samples in idx by their non-zeros, without the intercept's column."""
+        weights = None if self.weights is None else self.weights[idx]
+        return Samples(self.matrix.listed(idx), self.targets[idx], weights)
+
     def _samples(self, rows: Rows, where: Array | slice) -> Samples:
         weights = None if self.weights is None else self.weights[where]
         return Samples(
             WithOnes(rows) if self.intercept else rows,
             self.targets[where],
             weights,
-            getattr(where, "start", 0),
+            self.start + getattr(where, "start", 0),
         )

@@ -25,6 +25,7 @@ class Matrix(ABC):
     #: Whether a copy is within COPY_BYTES.
     is_small = False
     is_sparse = False
+    is_streamed = False
     #: The numbers that it holds.
     entries: int
 
@@ -39,6 +40,10 @@ class Matrix(ABC):
     @abstractmethod
     def listed(self, idx: Array) -> ListedRows:
         """Return the non-zeros of the rows in idx."""
+
+    @abstractmethod
+    def whole(self) -> Any:
+        """Return the array that holds the data."""
 
     def as_array(self) -> Array:
         """Return all rows as one C-ordered array."""

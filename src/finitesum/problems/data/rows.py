@@ -4,6 +4,8 @@
 along leading axes.
 """
 
+from collections.abc import Callable
+from functools import cached_property
 from typing import Any, Protocol
 
 import numpy as np
@@ -35,6 +37,9 @@ class WithOnes:
     @property
     def array(self) -> Any:
         return self._rows.array
+
+    def column_counts(self) -> Any:
+        return self._rows.column_counts()  # of the features alone
 
     def squared(self) -> "WithOnes":
         return WithOnes(self._rows.squared())
@@ -84,6 +89,17 @@ class DenseRows:
         rows, columns = self.array.nonzero()
         lengths, values = np.bincount(rows, minlength=len(self.array)), self.array[rows, columns]
         return ListedRows(lengths.cumsum() - lengths, lengths, columns, values, self.array.shape[1])
+
+
+class UnreadRows(DenseRows):
+    """Dense rows that are read or converted only if they are needed."""
+
+    def __init__(self, read: Callable[[], Array]) -> None:
+        self._read = read
+
+    @cached_property
+    def array(self) -> Array:  # type: ignore[override]
+        return self._read()
 
 
 class CompressedRows:

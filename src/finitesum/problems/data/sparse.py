@@ -64,6 +64,9 @@ class SparseMatrix(matrix.Matrix):
         columns = self._csr.indices.take(places).astype(np.intp, copy=False)
         return ListedRows(offsets, lengths, columns, self._csr.data.take(places), self.shape[1])
 
+    def whole(self) -> Any:
+        return self._csr
+
     def as_array(self) -> Array:
         return np.asarray(self._csr.toarray())
 

@@ -8,6 +8,7 @@ import numpy as np
 import scipy
 
 from finitesum.arrays import Array, real_array, refuse_masked
+from finitesum.problems.data.sliced import is_sliced
 
 
 def _is_pandas(value: object, kind: str) -> bool:
@@ -16,14 +17,14 @@ def _is_pandas(value: object, kind: str) -> bool:
 
 
 def as_table(A: Any) -> Any:
-    """Return a user's matrix as a real 2-D NumPy or SciPy array, without a copy if it is one."""
+    """Return a user's matrix as a real 2-D array, without a copy if it is one, even on disk."""
     if _is_pandas(A, "DataFrame") and any(_is_pandas(kind, "SparseDtype") for kind in A.dtypes):
         A = _sparse_frame(A)
-    elif not scipy.sparse.issparse(A):
+    elif not (scipy.sparse.issparse(A) or is_sliced(A)):
         A = as_numbers(A, "A")
-    elif A.dtype.kind == "c":
+    elif A.dtype.kind not in "fiub":
         raise TypeError(f"A must hold real numbers; got {A.dtype} values")
-    if A.ndim != 2:
+    if len(A.shape) != 2:
         raise ValueError(f"A must be 2-D, with one row per sample; got shape {A.shape}")
     return A
 

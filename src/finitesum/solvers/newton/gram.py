@@ -43,6 +43,11 @@ def diagonal_share(
     return (_squares(chunk, centring).combined(chunk.weighted(loss.diagonal(curvature))),)
 
 
+def product_share(chunk: Samples, curvature: Array, loss: Loss, d: Array) -> tuple[Array]:
+    """Return the chunk's share of the Hessian times d."""
+    return (chunk.rows.combined(chunk.weighted(loss.bend(curvature, chunk.rows.times(d)))),)
+
+
 def gram_share(
     chunk: Samples, curvature: Array, loss: Loss, recipe: Recipe, seed: int
 ) -> tuple[Array, int]:

@@ -68,7 +68,15 @@ class Hessians:
         diagonal += self._ridge[pivot * self._classes] * np.repeat(shift**2, self._classes)
         return Centred(Diagonal(diagonal), self._centring, self._classes)
 
-    def recipe(self, total: Total, working: Array | None, classes: int) -> tuple[gram.Recipe, int]:
+    def recipe_in_advance(self, classes: int) -> tuple[gram.Recipe, int] | None:
+        """Return the recipe of the next whole matrix, unless it needs a pass of its own first."""
+        return (
+            None
+            if self._seeks_rare and self._diagonal is None
+            else self._recipe(None, None, classes)
+        )
+
+    def _recipe(self, total: Any, working: Array | None, classes: int) -> tuple[gram.Recipe, int]:
         """Return what the chunks need to know for their shares of the next matrix, and a seed."""
         size = self._ridge.size // self._classes * classes
         columns, own_class = np.divmod(
@@ -93,11 +101,13 @@ class Hessians:
         )
         return recipe, int(self._rng.integers(2**63))
 
-    def matrix(self, total: Total, working: Array | None, classes: int, at: Iterate) -> Curvature:
+    def matrix(
+        self, total: Total, working: Array | None, classes: int, at: Iterate, ready: Any = None
+    ) -> Curvature:
         """Return the sampled Hessian on the working coordinates.
 
         With `classes` of 1 for a loss that has several, it is one matrix that stands in for the
-        block of each class.
+        block of each class. `ready` is a recipe and its sums, if they have been taken already.
         """
         is_whole = classes == self._classes
         places = (
@@ -107,8 +117,10 @@ class Hessians:
         )
         columns, own_class = np.divmod(places, classes)
         while True:
-            recipe, seed = self.recipe(total, working, classes)
-            H, count = total(gram.gram_share, self._loss, recipe, seed)
+            if ready is None:
+                recipe, seed = self._recipe(total, working, classes)
+                ready = recipe, *total(gram.gram_share, self._loss, recipe, seed)
+            (recipe, H, count), ready = ready, None
             self.passes += count / self._N
             H /= self._N * (1 if is_whole else self._classes - 1)
             self._allow_for_rounding(H, columns)

@@ -10,6 +10,7 @@ import numpy as np
 from finitesum.arrays import Array, dot
 from finitesum.problems.data.dataset import Dataset, Samples, add_up
 from finitesum.problems.losses import Loss
+from finitesum.solvers.newton import gram
 from finitesum.solvers.newton.centring import centring_of
 from finitesum.solvers.newton.curvature import Curvature, ForEachClass, Products
 from finitesum.solvers.newton.hessians import Hessians, Total
@@ -20,6 +21,8 @@ from finitesum.stepping.region import Region
 _AFFORDABLE = 30
 #: The least number of coordinates that may join the working set at once.
 _NEWCOMERS = 100
+#: So few coordinates need no working set.
+_ALL_UP_TO = 150
 
 
 class Scored(NamedTuple):
@@ -112,11 +115,20 @@ class Linear(Oracle):
         return np.asarray(self._loss.curvature(own.scores, own.slopes, chunk.targets, self.damping))
 
     def _total(self, at: Iterate) -> Total:
+        curvatures = self._map(self._bend, at.kept)
+
         def total(job: Callable[..., tuple[Any, ...]], *arguments: Any) -> tuple[Any, ...]:
-            pairs = zip(self._data.chunks(), at.kept, strict=True)
-            return add_up(job(chunk, self._bend(chunk, own), *arguments) for chunk, own in pairs)
+            pairs = zip(self._data.chunks(), curvatures, strict=True)
+            return add_up(job(*pair, *arguments) for pair in pairs)
 
         return total
+
+    def _in_advance(self, at: Iterate) -> Any:
+        """Return the sums of a Hessian that came with the iterate, if any did."""
+        return None
+
+    def _takes_all(self, x: Array) -> bool:
+        return self._region is None or x.size <= _ALL_UP_TO
 
     def curvature(
         self, at: Iterate, movable: Array | None, pull: Array, tolerance: float
@@ -129,7 +141,7 @@ class Linear(Oracle):
         )
         if (cost := hessians.cost(size, self._classes)) <= budget:
             self._taken, self._cost, self._preconditioner = at, cost, None
-            curvature = hessians.matrix(total, working, self._classes, at)
+            curvature = hessians.matrix(total, working, self._classes, at, self._in_advance(at))
         else:
             curvature = self._without_matrix(at, total, budget, tolerance)
         self.passes, hessians.passes = self.passes + hessians.passes, 0
@@ -139,7 +151,7 @@ class Linear(Oracle):
         self, at: Iterate, movable: Array | None, pull: Array, total: Total
     ) -> Array | None:
         """Of many coordinates that could leave a bound or zero, take the most promising."""
-        if movable is None or self._region is None or at.x.size <= 150:
+        if movable is None or self._region is None or self._takes_all(at.x):
             return None
         low, high = self._region.smooth_box(pull, at.x)
         working = (low < at.x) & (at.x < high)
@@ -160,17 +172,14 @@ class Linear(Oracle):
         elif not isinstance(self._preconditioner, ForEachClass) or self._products > cost:
             shared = self._hessians.matrix(total, None, 1, at)
             self._preconditioner = ForEachClass(shared, self._classes)
-        self._products, bends = 0, self._map(self._bend, at.kept)
+        self._products = 0
 
         def product(d: Array) -> Array:
-            def share(chunk: Samples, bend: Array) -> Any:
-                changes = self._loss.bend(bend, chunk.rows.times(self._turned(d)))
-                return chunk.rows.combined(chunk.weighted(changes))
-
             self.passes += 1
             self._products += 1
             self._all_products += 1
-            return np.asarray(self._mean(self._map(share, bends)) + self._ridge * d)
+            sums = total(gram.product_share, self._loss, self._turned(d))
+            return np.asarray(self._mean(list(sums)) + self._ridge * d)
 
         return Products(product, self._preconditioner, tolerance)
 
@@ -203,11 +212,18 @@ class Linear(Oracle):
 
     def smaller(self) -> "Linear | None":
         size = max(50 * self._ridge.size, self.N // 32, 2000)
-        if self._loss.is_quadratic or 8 * size > self.N:
+        if (
+            self._loss.is_quadratic
+            or 8 * size > self.N
+            or (idx := self._rough_sample(size)) is None
+        ):
             return None
-        subset = self._data.subset(np.sort(self._rng.integers(self.N, size=size)))
+        subset = self._data.subset(idx)
         # A rare feature would fit the sample too well, so it gets the penalty of so few rows.
         return Linear(subset, self._loss, self._mu * self.N / size, self._region, self._rng)
+
+    def _rough_sample(self, size: int) -> Array | None:
+        return np.sort(self._rng.integers(self.N, size=size))
 
     def is_separated(self, at: Iterate) -> bool:
         if self._mu or not self._loss.is_of_classes:

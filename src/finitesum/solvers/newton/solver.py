@@ -15,6 +15,7 @@ from finitesum.solvers.newton.descent import Descent, Verdict
 from finitesum.solvers.newton.linear import Linear
 from finitesum.solvers.newton.oracle import Oracle
 from finitesum.solvers.newton.own import OwnFunctions
+from finitesum.solvers.newton.streamed import Streamed
 from finitesum.stepping.region import region_of
 from finitesum.stepping.updater import Snapshot
 
@@ -39,8 +40,10 @@ class Newton(Solver):
             and objective.hessian is None
             and problem.gives(objective.fun, self._like)
         ):
-            data = problem.data._replace(matrix=problem.data.matrix.in_float64())
-            self._oracle = Linear(data, problem.loss, problem.mu, self._region, rng)
+            kind = Streamed if problem.data.is_streamed else Linear
+            self._oracle = kind(
+                problem.data.in_float64(), problem.loss, problem.mu, self._region, rng
+            )
         else:
             self._oracle = OwnFunctions(objective, self._like, self._region, rng)
         self._oracle.passes = start.last.passes
