@@ -1,5 +1,6 @@
 """The one table of methods, and small problems to run them on."""
 
+import functools
 import subprocess
 import sys
 import tracemalloc
@@ -72,7 +73,8 @@ def solve(p, method="adadelta", start=None, **fields):
     """Return the Result of a silent, seeded run."""
     start = p.x0 if start is None else start
     x, out = METHODS[method].function(start, p.N, p.pgfun, p.fun, options(method, **fields))
-    np.testing.assert_array_equal(x, out.x, strict=True)
+    for pair in zip(leaves(x), leaves(out.x), strict=True):
+        np.testing.assert_array_equal(*pair, strict=True)
     return out
 
 
@@ -96,8 +98,9 @@ def minimum(p, x0=None, sure=True, **fields):
 
 
 def variant(p, **changes):
-    """Return the problem with x0, N or a function replaced."""
-    return SimpleNamespace(**{"x0": p.x0, "N": p.N, "pgfun": p.pgfun, "fun": p.fun} | changes)
+    """Return the problem as plain functions, with x0, N or a function replaced."""
+    fun = functools.partial(p.fun)  # so that `minimize` cannot see a model behind it
+    return SimpleNamespace(**{"x0": p.x0, "N": p.N, "pgfun": p.pgfun, "fun": fun} | changes)
 
 
 def bowl(x0=(1.0, 2.0), N=20, **changes):
@@ -132,10 +135,30 @@ def raising(error):
     return action
 
 
+def leaves(x):
+    if isinstance(x, dict | list | tuple):
+        return [
+            leaf for part in (x.values() if isinstance(x, dict) else x) for leaf in leaves(part)
+        ]
+    return [x]
+
+
 def assert_same_run(found, expected, rtol=0.0):
-    for name in "x", "fvec", "nrmG", "epoch", "fun", "grad_norm", "x_best", "fun_best", "nit":
-        a, b = getattr(found, name), getattr(expected, name)
-        np.testing.assert_allclose(a, b, rtol=rtol, atol=rtol, strict=True, err_msg=name)
+    for name in (
+        "x",
+        "fvec",
+        "nrmG",
+        "epoch",
+        "passes",
+        "fun",
+        "grad_norm",
+        "x_best",
+        "fun_best",
+        "nit",
+    ):
+        a, b = (leaves(getattr(out, name)) for out in (found, expected))
+        for pair in zip(a, b, strict=True):
+            np.testing.assert_allclose(*pair, rtol=rtol, atol=rtol, strict=True, err_msg=name)
     assert found.status is expected.status
 
 

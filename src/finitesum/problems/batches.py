@@ -9,7 +9,7 @@ import scipy
 
 from finitesum.arrays import Array
 from finitesum.problems.data.dataset import Dataset, Samples
-from finitesum.problems.data.rows import DenseRows, WithOnes
+from finitesum.problems.data.rows import DenseRows, WithOnes, with_ones
 from finitesum.problems.losses import Loss
 from finitesum.stepping.sparse_gradient import SparseGradient
 
@@ -50,7 +50,7 @@ class Batches:
         """Return dense rows. Small data gets the intercept's ones, and the sign of its margins."""
         table = self._data.matrix.as_array()
         if self._data.intercept and not self._lacks_ones:
-            table = _with_ones(table)
+            table = with_ones(table)
         self._table = table * self._data.targets[:, None] if self._is_signed else table
         return self._table
 
@@ -66,7 +66,7 @@ class Batches:
         """Return the gradient at one vector of the data's dtype."""
         block = (self._make_table() if self._table is None else self._table).take(idx, 0)
         if self._lacks_ones:
-            block = _with_ones(block)
+            block = with_ones(block)
         # Here the cost is the number of calls, so BLAS does the weighted sum of the rows, the mean
         # and the penalty in one.
         g = self._gemv(1 / len(idx), block.T, self._slopes(block.dot(x), idx), self._twice_mu, x)
@@ -118,9 +118,3 @@ class Batches:
 
 def _column_counts(chunk: Samples) -> tuple[Array]:
     return (chunk.rows.column_counts(),)
-
-
-def _with_ones(block: Array) -> Array:
-    wider = np.empty((len(block), block.shape[1] + 1), block.dtype)
-    wider[:, :-1], wider[:, -1] = block, 1
-    return wider

@@ -9,9 +9,9 @@ from numpy.typing import ArrayLike
 
 from finitesum.arrays import Array, Shape, is_finite, quiet, real_array
 from finitesum.problems.batches import Batches, add_penalty
+from finitesum.problems.data.dask_tasks import is_dask, over_rows
 from finitesum.problems.data.dataset import Samples
 from finitesum.problems.data.dense import DenseMatrix
-from finitesum.problems.data.distributed import is_dask, over_rows
 from finitesum.problems.data.sliced import is_sliced
 from finitesum.problems.data.tables import (
     as_table,
@@ -178,13 +178,13 @@ class LinearModel:
         ----------
         x : ndarray
             A fitted point.
-        A : array_like or SciPy sparse array
-            New samples, with the columns of the training data.
+        A : any kind of table that the problem takes
+            New samples, with the columns of the training data. A DataFrame's match by name.
 
         Returns
         -------
         ndarray
-            The caller's own labels from `Logistic`; values from `LeastSquares`.
+            The caller's own labels from a classifier, and otherwise the expected values.
         """
         return self._decode(self._scores(x, A))
 

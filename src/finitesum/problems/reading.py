@@ -5,8 +5,10 @@ from typing import Any
 import numpy as np
 
 from finitesum.arrays import quiet, refuse_masked
+from finitesum.problems.data.dask_tasks import is_dask
 from finitesum.problems.data.dataset import Dataset, as_matrix
-from finitesum.problems.data.distributed import Distributed, Reading, Survey, is_dask
+from finitesum.problems.data.distributed import Distributed, Reading
+from finitesum.problems.data.survey import Survey
 from finitesum.problems.data.tables import as_numbers, refuse_reordered
 from finitesum.problems.targets import Targets
 

@@ -53,6 +53,16 @@ class WithOnes:
         return np.concatenate((self._rows.combined(weights), weights.sum(-1, keepdims=True)), -1)
 
 
+def with_ones(rows: Any) -> Any:
+    """Return a copy of a NumPy or SciPy array, with the intercept's column."""
+    if not isinstance(rows, np.ndarray):
+        ones = scipy.sparse.csr_array(np.ones((rows.shape[0], 1), rows.dtype))
+        return scipy.sparse.hstack((rows, ones), "csr")
+    wider = np.empty((len(rows), rows.shape[1] + 1), rows.dtype)
+    wider[:, :-1], wider[:, -1] = rows, 1
+    return wider
+
+
 class DenseRows:
     """Rows in a NumPy array."""
 

@@ -35,11 +35,16 @@ def mapped_if_plain(A: Any) -> Any:
     return array if np.array_equal(array[ends], A[ends]) else A
 
 
+def sorted_rows(idx: Array, N: int) -> tuple[Array, Array]:
+    """Return the rows that idx names, in order and each once, and the way back to idx."""
+    if idx.min() < -N or idx.max() >= N:
+        raise IndexError(f"idx must be below {N}; got {idx.min()} to {idx.max()}")
+    return np.unique(idx % N, return_inverse=True)
+
+
 def rows_by_slices(A: Any, idx: Array, most_rows: int) -> Array:
     """Return the rows in idx, from slices of at most `most_rows` rows."""
-    if idx.min() < -A.shape[0] or idx.max() >= A.shape[0]:
-        raise IndexError(f"idx must be below {A.shape[0]}; got {idx.min()} to {idx.max()}")
-    wanted, order = np.unique(idx % A.shape[0], return_inverse=True)
+    wanted, order = sorted_rows(idx, A.shape[0])
     is_far = np.diff(wanted) * A.shape[1] * A.dtype.itemsize > _GAP_BYTES
     cuts = np.flatnonzero(is_far | (np.diff(wanted // most_rows) > 0)) + 1
     runs = (wanted[a:b] for a, b in itertools.pairwise([0, *cuts, len(wanted)]))

@@ -2,22 +2,21 @@
 
 import enum
 import math
-from typing import NamedTuple
 
 import numpy as np
 
 from finitesum.arrays import Array, dot
 from finitesum.solvers.newton import probes
 from finitesum.solvers.newton.curvature import Curvature, Diagonal
-from finitesum.solvers.newton.directions import Memory, longest_step, minimum_in_box, projected
-from finitesum.solvers.newton.line_search import search
+from finitesum.solvers.newton.directions import Memory
 from finitesum.solvers.newton.oracle import Iterate, Oracle, Trial
+from finitesum.solvers.newton.plans import Plan, room_at
 from finitesum.stepping.region import Region
 
-#: Along collinear columns a longer step would only magnify rounding errors.
-_LONGEST_STEP = 1e4
-#: Iterations in a row without a visible fall in f after which the method is stuck.
+#: Iterations in a row without a visible fall in f after which the method is idle.
 _PATIENCE = 5
+#: How often a lower point may turn up where the gradient sees none.
+_MOST_ESCAPES = 8
 
 
 class Verdict(enum.Enum):
@@ -28,65 +27,46 @@ class Verdict(enum.Enum):
     MISLED = enum.auto()  # f falls again and again where the gradient says that it cannot
 
 
-class Plan(NamedTuple):
-    """A step d from x, within the box in which the objective is smooth."""
-
-    slope: Array  # the gradient with l1's share, and zero where x is held
-    free: Array | None
-    box: tuple[Array, Array] | None
-    d: Array
-    gap: float  # the estimate of f - f*
-
-
 class Descent:
     """Quasi-Newton steps from `start`. `values` lists f, l1 included, at each iterate."""
+
+    #: Both are there from the first step on.
+    plan: Plan
+    _curvature: Curvature
 
     def __init__(
         self, oracle: Oracle, region: Region | None, start: Iterate, ftol: float, first_f: float
     ) -> None:
         self._oracle, self._region, self._ftol = oracle, region, ftol
-        self.at, self._x0 = start, start.x
+        self.at, self._room, self._x0 = start, room_at(start, region), start.x
         self.values = [self._objective(start)]
         self._first_f = self.values[0] if math.isnan(first_f) else first_f
-        self._curvature: Curvature | None = None
         self._memory = Memory()
-        self._age, self._progress, self._escapes = 0, 0.0, 0
+        self._has_begun = False
+        self._age = 0  # the steps taken with this curvature
+        self._progress = 0.0  # the last fall in f, over the one before
         self._has_asked = False  # for a proof at this point
-        self._second_chances = 3
-        self.plan: Plan | None = None
+        self._escapes, self._second_chances = 0, 3
 
     def step(self) -> Verdict | None:
         """Move to a lower point, or give a verdict, or both."""
-        oracle = self._oracle
-        if self._curvature is None or oracle.is_outdated(self.at, self._age, self._progress):
+        if not self._has_begun or self._oracle.is_outdated(self.at, self._age, self._progress):
             self._refresh()
-        is_stuck = self._is_idle()
+        is_idle = self._is_idle()
         while True:
-            self.plan = plan = self._plan()
-            tolerance = self.tolerance()
-            is_close = plan.gap <= tolerance
-            if is_close and self._undamp():
-                continue
-            if is_close and not self._is_sound(plan, tolerance):
-                if not self._has_asked and oracle.prepare_proof(self._ftol):
-                    self._refresh()
-                    self._has_asked = True
-                    continue
-                is_close = (is_stuck or self._stands_still(plan, tolerance)) and self._scales_agree(
-                    plan, tolerance
-                )
-            trial = None if is_stuck and not is_close else self._search(plan)
-            if is_close and (trial is None or self.values[-1] - trial.f <= tolerance):
-                return self._finish(plan, trial, tolerance)
+            is_close = self._plan_and_judge(is_idle)
+            f, tolerance = self.values[-1], self._tolerance()
+            trial = self.plan.search(self._oracle, f) if is_close or not is_idle else None
+            # The estimate counts only if one more step bears it out.
+            if is_close and (trial is None or f - trial.f <= tolerance):
+                return self._finish(trial, tolerance)
             if trial is not None:
-                self._take(plan, trial)
+                self._take(trial)
                 return None
-            if oracle.try_harder() or (self._age and not isinstance(self._curvature, Diagonal)):
-                self._refresh()
-            elif not self._undamp() and not self._rescale():
-                return self._give_up(plan)
-            if is_stuck and self._second_chances:
-                is_stuck, self._second_chances = False, self._second_chances - 1
+            if not self._improve_curvature():
+                return self._give_up()
+            if is_idle and self._second_chances:
+                is_idle, self._second_chances = False, self._second_chances - 1
 
     def jump(self, x: Array) -> bool:
         """Move to x if f is lower there."""
@@ -95,27 +75,65 @@ class Descent:
             self._move(there)
         return is_lower
 
-    def tolerance(self) -> float:
-        """Return the gap at which the run has converged."""
+    def is_at_rounding(self) -> bool:
+        """Say whether f is so near zero that the rounding of x explains it."""
+        return self._has_begun and abs(self.values[-1]) <= self._rounding() > 0
+
+    def _plan_and_judge(self, is_idle: bool) -> bool:
+        """Plan a step. Say whether its gap is within the tolerance, and can be believed."""
+        while True:
+            if self._age and self._room.left_out(self._curvature):
+                self._refresh()
+            self.plan = Plan(self.at, self._room, self._curvature, self._memory)
+            gap, tolerance = self.plan.gap, self._tolerance()
+            if gap > tolerance:
+                return False
+            if self._undamp():
+                continue
+            staleness = self._oracle.staleness(self.at, tolerance) if self._age else 1
+            if self._curvature.is_sound and gap * staleness <= tolerance:
+                return True
+            if self._has_asked or not self._oracle.prepare_proof(self._ftol):
+                return (is_idle or self._stands_still(tolerance)) and self._scales_agree(tolerance)
+            self._refresh()
+            self._has_asked = True
+
+    def _tolerance(self) -> float:
         f = self.values[-1]
         return max(self._ftol * min(abs(f), self._first_f - f), self._rounding())
 
-    def is_at_rounding(self) -> bool:
-        """Say whether f is so near zero that the rounding of x explains it."""
-        return self._curvature is not None and abs(self.values[-1]) <= self._rounding() > 0
-
     def _rounding(self) -> float:
         """Return the least change in f that its rounding, and that of x, lets show."""
-        assert self._curvature is not None
         eps, x = self._oracle.eps, self.at.x
         sizes = x * x + np.square(1e-4 * self._x0)  # x0 gives a scale to a minimum at zero
         return 4 * eps * (abs(self.values[-1]) + eps * dot(self._curvature.diagonal, sizes))
 
+    def _fall_over(self, steps: int) -> float:
+        return self.values[-1 - steps] - self.values[-1] if len(self.values) > steps else math.inf
+
     def _is_idle(self) -> bool:
-        values = self.values[-1 - _PATIENCE :]
-        return len(values) > _PATIENCE and values[0] - values[-1] <= 4 * self._oracle.eps * abs(
-            values[0]
-        )
+        return self._fall_over(_PATIENCE) <= 4 * self._oracle.eps * abs(self.values[-1])
+
+    def _stands_still(self, tolerance: float) -> bool:
+        """Say whether f has hardly moved for a good part of the run: the next best proof."""
+        return max(self._fall_over(max(3, len(self.values) // 6)), 30 * self.plan.gap) <= tolerance
+
+    def _scales_agree(self, tolerance: float) -> bool:
+        """Make sure that no coordinate only looks converged because of its units."""
+        scales = None if self._curvature.is_sound else self._oracle.scales(self.at)
+        slope = self._room.slope
+        if scales is None or dot(slope, scales.solve(slope, None)) / 2 <= tolerance:
+            return True
+        self._curvature = scales
+        return False
+
+    def _refresh(self) -> None:
+        tolerance = self._tolerance() if self._has_begun else 0.0
+        slope, movable, _ = self._room
+        self._curvature = self._oracle.curvature(self.at, movable, slope, tolerance)
+        self._has_begun, self._age = True, 0
+        if not isinstance(self._curvature, Diagonal):
+            self._memory.pairs.clear()
 
     def _undamp(self) -> bool:
         """Drop the damping, which shrinks the estimate of the gap. Say whether there was any."""
@@ -124,162 +142,65 @@ class Descent:
             self._refresh()
         return damping > 0
 
-    def _is_sound(self, plan: Plan, tolerance: float) -> bool:
-        """Say whether the curvature is good enough to show that the gap is within the tolerance."""
-        assert self._curvature is not None
-        staleness = self._oracle.staleness(self.at, tolerance) if self._age else 1
-        return self._curvature.is_sound and plan.gap * staleness <= tolerance
-
-    def _stands_still(self, plan: Plan, tolerance: float) -> bool:
-        """Say whether f has hardly moved for a good part of the run: the next best proof."""
-        span = max(3, len(self.values) // 6)
-        is_still = len(self.values) > span and self.values[-1 - span] - self.values[-1] <= tolerance
-        return is_still and 30 * plan.gap <= tolerance
-
-    def _scales_agree(self, plan: Plan, tolerance: float) -> bool:
-        """Make sure that no coordinate only looks converged because of its units."""
-        assert self._curvature is not None
-        scales = None if self._curvature.is_sound else self._oracle.scales(self.at)
-        if scales is None or plan.slope @ scales.solve(plan.slope, None) / 2 <= tolerance:
+    def _improve_curvature(self) -> bool:
+        """After a failed search, change something. Return False if all has been tried."""
+        is_diagonal = isinstance(self._curvature, Diagonal)
+        if self._oracle.try_harder() or (self._age and not is_diagonal):
+            self._refresh()
             return True
-        self._curvature = scales
-        return False
-
-    def _rescale(self) -> bool:
-        """Go on with measured scales and no memory. Say whether that changes anything."""
-        if not isinstance(self._curvature, Diagonal):
-            return False
+        if (was_damped := self._undamp()) or not is_diagonal:
+            return was_damped
         scales = self._oracle.scales(self.at) or self._curvature
         is_new = scales is not self._curvature or bool(self._memory.pairs)
         self._curvature = scales
         self._memory.pairs.clear()
         return is_new
 
-    def _refresh(self) -> None:
-        slope, movable, _ = self._constraints()
-        tolerance = self.tolerance() if self._curvature else 0.0
-        self._curvature = self._oracle.curvature(self.at, movable, slope, tolerance)
-        self._age = 0
-        if not isinstance(self._curvature, Diagonal):
-            self._memory.pairs.clear()
-
-    def _constraints(self) -> tuple[Array, Array | None, tuple[Array, Array] | None]:
-        x, g = self.at.x, self.at.g
-        if self._region is None:
-            return g, None, None
-        slope = self._region.slope(g, x)
-        low, high = self._region.smooth_box(slope, x)
-        slope = np.where(((x <= low) & (slope > 0)) | ((x >= high) & (slope < 0)), 0, slope)
-        return slope, (slope != 0) | ((low < x) & (x < high)), (low, high)
-
-    def _plan(self) -> Plan:
-        slope, free, box = self._constraints()
-        assert self._curvature is not None
-        left_out = self._left_out(free)
-        if left_out and self._age:
-            self._refresh()
-            left_out = self._left_out(free)
-        curvature = self._curvature
-        if free is not None and curvature.covered is not None:
-            free = free & curvature.covered
-        d = -self._memory.solve(curvature, slope, free)
-        gap = -dot(slope, d) / 2 * (1 + left_out)  # each has less to gain than those taken
-        if not 0 <= gap < math.inf:
-            gap = math.inf
-        if box is not None and free is not None:
-            low, high = box[0] - self.at.x, box[1] - self.at.x
-            if longest_step(d, low, high) < 1:
-                if curvature.times is None:
-                    d = projected(d, slope, low, high)
-                else:
-                    d = minimum_in_box(curvature, slope, low, high, free)
-        return Plan(slope, free, box, d, gap)
-
-    def _left_out(self, movable: Array | None) -> int:
-        covered = self._curvature.covered if self._curvature else None
-        return 0 if movable is None or covered is None else int((movable & ~covered).sum())
-
-    def _search(self, plan: Plan) -> Trial | None:
-        """Return a step along the plan, with l1 included in its f."""
-        at, d, f = self.at, plan.d, self.values[-1]
-        slope = dot(plan.slope, d)
-        if not -math.inf < slope < 0:
-            return None
-        longest = _LONGEST_STEP if self._oracle.is_trusted else math.inf
-        if plan.box is not None:
-            longest = min(longest, max(1, longest_step(d, plan.box[0] - at.x, plan.box[1] - at.x)))
-        smooth = self._oracle.line(at, d, lambda t: self._moved(plan, t))
-        l1, l1_slope = f - at.f, dot(plan.slope - at.g, d) if self._region else 0.0
-
-        def line(t: float) -> Trial:
-            trial = smooth(t)
-            return Trial(t, trial.f + l1 + t * l1_slope, trial.slope + l1_slope, trial.complete)
-
-        noise = 4 * self._oracle.eps * abs(f)
-        if self._oracle.is_trusted and self._curvature:  # the scores are rounded too
-            noise += self._oracle.eps * math.sqrt(
-                abs(f) * dot(self._curvature.diagonal, at.x**2) / self._oracle.N
-            )
-        return search(line, Trial(0.0, f, slope), longest, self._oracle.line_accuracy, noise)
-
-    def _moved(self, plan: Plan, t: float) -> Array:
-        x, step = self.at.x, t * plan.d
-        if plan.box is None:
-            return x + step
-        low, high = plan.box  # a step that reaches a wall lands exactly on it
-        return np.where(step <= low - x, low, np.where(step >= high - x, high, x + step))
-
-    def _take(self, plan: Plan, trial: Trial) -> None:
-        assert self._curvature is not None
-        before, fall = self.at, self.values[-1] - trial.f
-        self._move(trial.complete(self._moved(plan, trial.t)))
+    def _take(self, trial: Trial) -> None:
+        before, last_fall = self.at, self._fall_over(1)
+        self._move(trial.complete(self.plan.point(trial.t)))
         if self._curvature.learns:
             self._memory.add(self.at.x - before.x, self.at.g - before.g)
-        if len(self.values) > 2 and (earlier := self.values[-3] - self.values[-2]) > 0:
-            self._progress = fall / earlier
+        if 0 < last_fall < math.inf:
+            self._progress = self._fall_over(1) / last_fall
         self._oracle.adapt(trial.t, self._age, self._progress)
 
     def _move(self, to: Iterate) -> None:
-        self.at = to
+        self.at, self._room = to, room_at(to, self._region)
         self.values.append(self._objective(to))
         self._age, self._has_asked = self._age + 1, False
 
     def _objective(self, at: Iterate) -> float:
         return at.f if self._region is None else at.f + self._region.penalty(at.x)
 
-    def _finish(self, plan: Plan, trial: Trial | None, tolerance: float) -> Verdict | None:
-        if self._escapes_from(plan, tolerance):
-            return None if self._escapes <= 8 else Verdict.MISLED
-        if trial is not None and trial.t < 10:
-            self._take(plan, trial)
+    def _finish(self, trial: Trial | None, tolerance: float) -> Verdict | None:
+        if not self._oracle.is_trusted and self._escape(tolerance):
+            return None if self._escapes <= _MOST_ESCAPES else Verdict.MISLED
+        if trial is not None and trial.t < 10:  # a longer one follows rounding errors
+            self._take(trial)
         return Verdict.CONVERGED
 
-    def _give_up(self, plan: Plan) -> Verdict | None:
+    def _give_up(self) -> Verdict | None:
         """No step is lower. That is convergence if f is too noisy to show the gap."""
-        assert self._curvature is not None
-        noise = probes.noise(self._oracle, self.at, plan.d, self._region)
-        tolerance = max(10 * noise, self.tolerance())
-        if plan.gap <= tolerance and self._scales_agree(plan, tolerance):
-            return self._finish(plan, None, tolerance)
+        tolerance = max(self._noise(), self._tolerance())
+        if self.plan.gap <= tolerance and self._scales_agree(tolerance):
+            return self._finish(None, tolerance)
         return Verdict.STUCK
 
-    def _escapes_from(self, plan: Plan, tolerance: float) -> bool:
+    def _noise(self) -> float:
+        return 10 * probes.noise(self._oracle, self.at, self.plan.d, self._region)
+
+    def _escape(self, tolerance: float) -> bool:
         """Move to a lower point that the gradient does not point to, if one is found."""
-        if self._oracle.is_trusted:
-            return False
-        assert self._curvature is not None
-        f, least = self.values[-1], tolerance
-        for x in probes.neighbours(
-            self.at, self._x0, self._curvature, plan.free, tolerance, self.values[0] - f
-        ):
-            if self._region is not None:
-                self._region.clip(x)
-            fall = f - self._objective(there := self._oracle.try_at(x))
-            if least < fall < math.inf and np.isfinite(there.g).all():
-                least = max(least, 10 * probes.noise(self._oracle, self.at, plan.d, self._region))
-                if fall > least:
-                    self._move(there)
-                    self._refresh()
-                    self._escapes += 1
-                    return True
+        f, least, free = self.values[-1], tolerance, self.plan.free
+        fall = self.values[0] - f
+        for x in probes.neighbours(self.at, self._x0, self._curvature, free, tolerance, fall):
+            there = probes.near(self._oracle, x, self._region)
+            gain = f - self._objective(there)
+            is_lower = least < gain < math.inf and np.isfinite(there.g).all()
+            if is_lower and gain > (least := max(least, self._noise())):
+                self._move(there)
+                self._refresh()
+                self._escapes += 1
+                return True
         return False

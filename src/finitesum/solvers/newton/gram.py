@@ -3,11 +3,10 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-import scipy
 
 from finitesum.arrays import Array
 from finitesum.problems.data.dataset import Samples
-from finitesum.problems.data.rows import CompressedRows, DenseRows
+from finitesum.problems.data.rows import CompressedRows, DenseRows, with_ones
 from finitesum.problems.losses import Loss
 from finitesum.solvers.newton.centring import Centring
 
@@ -104,15 +103,8 @@ def _squares(chunk: Samples, centring: Centring | None) -> Any:
     if centring is None:
         return chunk.rows.squared()
     rows = chunk.rows.array
-    rows = centring.applied(_with_ones(rows) if chunk.rows.has_ones else rows)
+    rows = centring.applied(with_ones(rows) if chunk.rows.has_ones else rows)
     return (DenseRows if isinstance(rows, np.ndarray) else CompressedRows)(rows).squared()
-
-
-def _with_ones(rows: Any) -> Any:
-    ones = np.ones((rows.shape[0], 1))
-    if isinstance(rows, np.ndarray):
-        return np.concatenate((rows, ones), 1)
-    return scipy.sparse.hstack((rows, scipy.sparse.csr_array(ones)), "csr")
 
 
 def _prepared(rows: Any, intercept: bool, recipe: Recipe) -> Any:
@@ -120,8 +112,8 @@ def _prepared(rows: Any, intercept: bool, recipe: Recipe) -> Any:
     columns = recipe.columns
     if recipe.centring is None and columns is not None and recipe.classes is None:
         own = columns[columns < rows.shape[1]]  # taking these first leaves less to copy
-        return _with_ones(rows[:, own]) if len(own) < len(columns) else rows[:, own]
-    rows = _with_ones(rows) if intercept else rows
+        return with_ones(rows[:, own]) if len(own) < len(columns) else rows[:, own]
+    rows = with_ones(rows) if intercept else rows
     rows = rows if recipe.centring is None else recipe.centring.applied(rows)
     return rows if columns is None else rows[:, columns]
 

@@ -18,6 +18,8 @@ Total = Callable[..., tuple[Any, ...]]
 
 #: The size of matrix from which float32 is worth trying. It only guides the step.
 _FLOAT32_FROM = 200
+#: A share of the rows above 1 still leaves out those with next to no curvature, up to this.
+_MOST_SHARE = 8
 
 
 class Hessians:
@@ -34,6 +36,7 @@ class Hessians:
         self._loss, self._ridge, self._centring, self._rng = loss, ridge, centring, rng
         self._N, self._classes = matrix.shape[0], math.prod(loss.scores)
         self._per_row = matrix.entries / self._N if matrix.is_sparse else None
+        # Costs are in rough nanoseconds, as in `gram`: the entries, the losses and the calls.
         per_entry = (1.5 if matrix.is_sparse else 0.4) * (1 + self._classes) / 2
         self._pass_cost = per_entry * matrix.entries + 10 * self._N * self._classes + 1.5e5
         self._effort, self._share = 1.0, math.inf
@@ -50,7 +53,8 @@ class Hessians:
         """Sample more rows, or in more precision. Return False if there is no more to have."""
         is_sampled, self._seeks_rare = self._share < math.inf, True
         if is_sampled:
-            self._effort *= 2
+            self._effort, self._share = 2 * self._effort, 2 * self._share
+            self._share = self._share if self._share <= _MOST_SHARE else math.inf
             return True
         was_float32, self._dtype = self._dtype is np.float32, np.float64
         return was_float32
@@ -70,34 +74,30 @@ class Hessians:
 
     def recipe_in_advance(self, classes: int) -> tuple[gram.Recipe, int] | None:
         """Return the recipe of the next whole matrix, unless it needs a pass of its own first."""
-        return (
-            None
-            if self._seeks_rare and self._diagonal is None
-            else self._recipe(None, None, classes)
-        )
+        if self._seeks_rare and self._diagonal is None:
+            return None
+        return self._recipe(None, None, classes)
+
+    def _places(self, working: Array | None, classes: int) -> Array:
+        """Return the coordinates that a matrix covers."""
+        size = self._ridge.size // self._classes * classes
+        return np.arange(size) if working is None else working.nonzero()[0]
 
     def _recipe(self, total: Any, working: Array | None, classes: int) -> tuple[gram.Recipe, int]:
         """Return what the chunks need to know for their shares of the next matrix, and a seed."""
-        size = self._ridge.size // self._classes * classes
-        columns, own_class = np.divmod(
-            np.arange(size) if working is None else working.nonzero()[0], classes
-        )
+        columns, own_class = np.divmod(self._places(working, classes), classes)
         self._share = self._plan(len(columns), classes)[0]
-        rarity = None
+        diagonal = None
         if self._seeks_rare and self._share < math.inf:
-            rarity = self._data_diagonal(total, anew=False).reshape(-1, self._classes).sum(1)
-            rarity = (
-                rarity
-                if working is None
-                else rarity * (np.bincount(columns, minlength=len(rarity)) > 0)
-            )
+            diagonal = self._data_diagonal(total, anew=False).reshape(-1, self._classes).sum(1)
+            diagonal *= np.bincount(columns, minlength=len(diagonal)) > 0
         recipe = gram.Recipe(
-            self._share,
-            rarity,
-            None if working is None and classes == 1 else columns,
-            own_class if classes > 1 else None,
-            self._centring,
-            self._dtype if len(columns) >= _FLOAT32_FROM and classes == 1 else np.float64,
+            share=self._share,
+            diagonal=diagonal,
+            columns=None if working is None and classes == 1 else columns,
+            classes=own_class if classes > 1 else None,
+            centring=self._centring,
+            dtype=self._dtype if len(columns) >= _FLOAT32_FROM and classes == 1 else np.float64,
         )
         return recipe, int(self._rng.integers(2**63))
 
@@ -109,12 +109,7 @@ class Hessians:
         With `classes` of 1 for a loss that has several, it is one matrix that stands in for the
         block of each class. `ready` is a recipe and its sums, if they have been taken already.
         """
-        is_whole = classes == self._classes
-        places = (
-            np.arange(self._ridge.size // self._classes * classes)
-            if working is None
-            else working.nonzero()[0]
-        )
+        is_whole, places = classes == self._classes, self._places(working, classes)
         columns, own_class = np.divmod(places, classes)
         while True:
             if ready is None:
@@ -125,22 +120,26 @@ class Hessians:
             H /= self._N * (1 if is_whole else self._classes - 1)
             self._allow_for_rounding(H, columns)
             own = H.diagonal().copy()
-            if is_whole and recipe.share < math.inf:
-                absent = places[(own == 0) & (at.g != self._ridge * at.x)[places]]
-                if absent.size and self._data_diagonal(total, anew=True)[absent].any():
-                    self.try_harder()  # the sample has missed a feature
-                    continue
-                if self._diagonal is not None:
-                    self._diagonal[places] = np.where(own > 0, own, self._diagonal[places])
+            if is_whole and recipe.share < math.inf and self._has_missed(total, at, places, own):
+                self.try_harder()
+                continue
             self._add_penalty(H, columns, own_class)
             matrix = Matrix(H, working, 1e-15 * abs(at.f) + 1e-300)
-            # The exact Hessian of a quadratic has nothing to learn.
-            matrix.learns = not (
-                self._loss.is_quadratic and recipe.share == math.inf and recipe.dtype is np.float64
-            )
             if recipe.dtype is np.float64 or _suits_float32(matrix, own):
-                return Centred(matrix, self._centring, classes) if self._centring else matrix
+                break
             self._dtype = np.float64
+        is_exact = recipe.share == math.inf and recipe.dtype is np.float64
+        matrix.learns = not (is_exact and self._loss.is_quadratic)
+        return Centred(matrix, self._centring, classes) if self._centring else matrix
+
+    def _has_missed(self, total: Total, at: Iterate, places: Array, sampled: Array) -> bool:
+        """Note a sample's diagonal, and say whether the sample lacks a feature that matters."""
+        absent = places[(sampled == 0) & (at.g != self._ridge * at.x)[places]]
+        if absent.size and self._data_diagonal(total, anew=True)[absent].any():
+            return True
+        if self._diagonal is not None:
+            self._diagonal[places] = np.where(sampled > 0, sampled, self._diagonal[places])
+        return False
 
     def _plan(self, size: int, classes: int) -> tuple[float, float]:
         """Return the share of the rows to sample for a matrix of this size, and its cost."""
@@ -151,12 +150,8 @@ class Hessians:
         least = SAMPLES_PER_COORDINATE * size / math.sqrt(classes)
         count = self._effort * max(least, 0.6 * self._pass_cost / (row_cost + 20), 500)
         cost = min(count, self._N) * row_cost + 10 * size**2 + 0.015 * size**3
-        # A share above 1 still leaves out the rows that have next to no curvature.
-        is_all = (
-            count > 8 * self._N
-            or self._N * row_cost < 2e5
-            or (self._loss.is_quadratic and count > 0.7 * self._N)
-        )
+        most = 0.7 if self._loss.is_quadratic else _MOST_SHARE
+        is_all = count > most * self._N or self._N * row_cost < 2e5
         return math.inf if is_all else count / self._N, cost / self._pass_cost
 
     def _data_diagonal(self, total: Total, anew: bool) -> Array:

@@ -59,10 +59,11 @@ class Linear(Oracle):
         self._products = self._all_products = 0  # in the last solve, and in all
         self._preconditioner: Curvature | None = None
         self._wants_more_rows = False
+        self._sizes, self._travelled = self._ridge, 0.0  # of the columns, and in their units
         self.damping = 1.0 if loss.has_straight_parts else 0.0
 
     def evaluate(self, x: Array) -> Iterate:
-        self.passes += 1
+        self.passes, self._travelled = self.passes + 1, 0.0
         point, is_zero = self._turned(x), not x.any()
 
         def score(chunk: Samples) -> Scored:
@@ -86,10 +87,17 @@ class Linear(Oracle):
             kept, slopes = zip(*self._map(along, at.kept, changes), strict=True)
             f = sum(own.total for own in kept) / self.N + penalty + t * slope + t * t * bend / 2
             return Trial(
-                t, f, sum(slopes) / self.N + slope + t * bend, lambda x: self._iterate(x, kept)
+                t, f, sum(slopes) / self.N + slope + t * bend, lambda x: self._arrive(at, x, kept)
             )
 
         return trial
+
+    def _arrive(self, before: Iterate, x: Array, kept: Iterable[Scored]) -> Iterate:
+        """Complete a step. After a long detour, the kept scores have gathered too much rounding."""
+        self._travelled += dot(self._sizes, np.abs(x - before.x))
+        if self._travelled > 20 * dot(self._sizes, np.abs(x)):
+            return self.evaluate(x)
+        return self._iterate(x, kept)
 
     def _map(self, job: Callable[..., Any], *each: Iterable[Any]) -> list[Any]:
         """Return ``job(chunk, ...)`` for each chunk."""
@@ -144,6 +152,7 @@ class Linear(Oracle):
             curvature = hessians.matrix(total, working, self._classes, at, self._in_advance(at))
         else:
             curvature = self._without_matrix(at, total, budget, tolerance)
+        self._sizes = np.sqrt(curvature.diagonal)
         self.passes, hessians.passes = self.passes + hessians.passes, 0
         return curvature
 

@@ -149,7 +149,7 @@ class OwnFunctions(Oracle):
         if H.ndim == 2:
             spectrum = Spectrum(H, lambda: self.damping)
             self._has_missed = idx.size < N and bool(at.g[H.diagonal() == 0].any())
-            spectrum.is_sound = not self._has_missed
+            spectrum.is_sound = self._differences.is_exact_enough and not self._has_missed
             return spectrum
         self._is_diagonal, sizes = True, np.abs(H)
         typical = np.median(sizes[sizes > 0]) if H.any() else 1  # for what the sample has missed

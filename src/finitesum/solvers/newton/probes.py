@@ -39,7 +39,8 @@ def neighbours(
             yield from (x + sign * math.sqrt(4 * tolerance / bend) * d for sign in (1, -1))
 
 
-def _near(oracle: Oracle, x: Array, region: Region | None) -> Iterate:
+def near(oracle: Oracle, x: Array, region: Region | None) -> Iterate:
+    """Evaluate x, or the nearest point within the bounds."""
     if region is not None:
         region.clip(x)
     return oracle.try_at(x)
@@ -49,10 +50,10 @@ def noise(oracle: Oracle, at: Iterate, d: Array, region: Region | None) -> float
     """Measure how far rounding moves f."""
     rng, errors = np.random.default_rng(0), [0.0]
     for size in 2, 8, 32, 128:
-        near = _near(oracle, at.x * (1 + size * oracle.eps * rng.uniform(-1, 1, d.size)), region)
-        errors.append(abs(near.f - at.f - (near.x - at.x) @ (near.g + at.g) / 2))
+        there = near(oracle, at.x * (1 + size * oracle.eps * rng.uniform(-1, 1, d.size)), region)
+        errors.append(abs(there.f - at.f - (there.x - at.x) @ (there.g + at.g) / 2))
     # An f that is the difference of large numbers moves in jumps, which its last digits give away.
-    values = {_near(oracle, at.x + size * math.pi * d, region).f for size in (0.1, 1, 10, 1e2, 1e4)}
+    values = {near(oracle, at.x + size * math.pi * d, region).f for size in (0.1, 1, 10, 1e2, 1e4)}
     if len(values := {f for f in values if math.isfinite(f) and f}) > 1:
         errors.append(min(map(_last_digit, values)))
     return max(error for error in errors if math.isfinite(error))
@@ -67,7 +68,7 @@ def why_stuck(oracle: Oracle, at: Iterate, d: Array, region: Region | None) -> s
     """Name the likely reason why f does not fall along d, as the gradient says that it should."""
     if not oracle.is_trusted:
         for t in 1e-2, 1e-4, 1e-6, 1e-8:
-            behind, ahead = (_near(oracle, at.x + step * d, region) for step in (-t, t))
+            behind, ahead = (near(oracle, at.x + step * d, region) for step in (-t, t))
             if not math.isfinite(ahead.f):
                 continue
             before, after = float(behind.g @ d), float(ahead.g @ d)

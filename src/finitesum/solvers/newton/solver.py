@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from finitesum.arrays import norm
+from finitesum.arrays import Array, norm
 from finitesum.objective import RANDOM_FUN, Objective
 from finitesum.options.table import NewtonOptions
 from finitesum.problems.linear_model import LinearModel
@@ -16,11 +16,22 @@ from finitesum.solvers.newton.linear import Linear
 from finitesum.solvers.newton.oracle import Oracle
 from finitesum.solvers.newton.own import OwnFunctions
 from finitesum.solvers.newton.streamed import Streamed
-from finitesum.stepping.region import region_of
+from finitesum.stepping.region import Region, region_of
 from finitesum.stepping.updater import Snapshot
 
 #: Growth of x, and fall of f, beyond which f is taken to have no minimum.
 _FAR = 1e50
+
+
+def _oracle_for(
+    objective: Objective, x: Array, region: Region | None, rng: np.random.Generator
+) -> Oracle:
+    """Use a ready-made problem's data and loss, if `fun` is still what they make it."""
+    model = getattr(objective.fun, "__self__", None)
+    if isinstance(model, LinearModel) and model.gives(objective.fun, x) and not objective.hessian:
+        kind = Streamed if model.data.is_streamed else Linear
+        return kind(model.data.in_float64(), model.loss, model.mu, region, rng)
+    return OwnFunctions(objective, x, region, rng)
 
 
 class Newton(Solver):
@@ -33,19 +44,7 @@ class Newton(Solver):
         region = region_of(self._like, options.bounds, options.l1)
         self._region = region and region.flat()
         rng = np.random.default_rng([start.setup.seed, self._k])
-        problem = getattr(objective.fun, "__self__", None)
-        self._oracle: Oracle
-        if (
-            isinstance(problem, LinearModel)
-            and objective.hessian is None
-            and problem.gives(objective.fun, self._like)
-        ):
-            kind = Streamed if problem.data.is_streamed else Linear
-            self._oracle = kind(
-                problem.data.in_float64(), problem.loss, problem.mu, self._region, rng
-            )
-        else:
-            self._oracle = OwnFunctions(objective, self._like, self._region, rng)
+        self._oracle = _oracle_for(objective, self._like, self._region, rng)
         self._oracle.passes = start.last.passes
         self._descent: Descent | None = None
         self._ending: Ending | None = None
@@ -60,12 +59,8 @@ class Newton(Solver):
         with np.errstate(all="ignore"):
             descent = self._descent or self._begin()
             count = len(descent.values)
-            verdict = (
-                None
-                if count == 1 and self._k == 0 and self._starts_from_sample(descent)
-                else descent.step()
-            )
-            self._ending = self._judge(descent, verdict)
+            has_jumped = self._k == 0 and self._jump_to_rough_minimum(descent)
+            self._ending = self._judge(descent, None if has_jumped else descent.step())
         self._k += len(descent.values) - count
 
     def is_due_to_log(self) -> bool:
@@ -82,9 +77,8 @@ class Newton(Solver):
         exact = at.x.reshape(self._like.shape)
         x, passes = exact.astype(self._like.dtype, copy=False), self._oracle.passes
         # A step that the slope shows to be downhill can still raise f by its rounding.
-        self._last = Point(
-            self._k, x, min(f, self._last.f) if self._last else f, size, passes, passes
-        )
+        f = min(f, self._last.f) if self._last else f
+        self._last = Point(self._k, x, f, size, passes, passes)
         self._kept = Snapshot(self._k, x, {} if x is exact else {"x_in_float64": exact})
         return self._last, self._kept
 
@@ -113,7 +107,7 @@ class Newton(Solver):
         )
         return self._descent
 
-    def _starts_from_sample(self, descent: Descent) -> bool:
+    def _jump_to_rough_minimum(self, descent: Descent) -> bool:
         """On tall data, go first to a rough minimum of a sample."""
         if descent.at.x.any() or (smaller := self._oracle.smaller()) is None:
             return False
@@ -126,11 +120,8 @@ class Newton(Solver):
 
     def _judge(self, descent: Descent, verdict: Verdict | None) -> Ending | None:
         at, oracle = descent.at, self._oracle
-        if (
-            not oracle.is_trusted
-            and (len(descent.values) <= 2 or verdict not in (None, Verdict.CONVERGED))
-            and self._is_random(descent)
-        ):
+        is_suspect = len(descent.values) <= 2 or verdict in (Verdict.STUCK, Verdict.MISLED)
+        if is_suspect and not oracle.is_trusted and self._is_random(descent):
             return Ending(Status.STALLED, "Cannot compare values of f", RANDOM_FUN, True)
         if oracle.is_separated(at) and (self._region is None or self._region.is_open_along(at.x)):
             cause = "There is no finite minimum, since the classes are separable"
@@ -148,7 +139,6 @@ class Newton(Solver):
         if verdict is Verdict.MISLED:
             return Ending(Status.STALLED, "Stalled", probes.MISMATCH, True)
         if verdict is Verdict.STUCK:
-            assert descent.plan is not None
             advice = probes.why_stuck(oracle, at, descent.plan.d, self._region)
             return Ending(Status.STALLED, "Stalled, since no step lowers f", advice, True)
         return None
