@@ -69,6 +69,8 @@ def test_other_options_are_used_and_left_alone():
         LinearClassifier(l1=0.01, options=options(l1=1)).fit(A, b)
     with pytest.raises(ValueError, match="different orders"):
         LinearClassifier().fit(X, Y[::-1])
+    with pytest.raises(ValueError, match="column 'zip'"):
+        LinearClassifier().fit(X.assign(zip="02139"), Y)
 
 
 def test_a_pipeline_in_a_parallel_grid_search():

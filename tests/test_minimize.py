@@ -157,6 +157,13 @@ def test_a_far_start_and_a_start_at_the_minimum(problem, start):
         assert_allclose(minimum(p, x0=x0).x, out.x, rtol=1e-6, strict=True)
 
 
+def test_a_long_way_leaves_no_rounding_in_f():
+    A, noise = data(N=700, n=20)
+    p = fs.LeastSquares(A, A[:, 0] + 1e-3 * noise)
+    out = minimum(p, x0=np.full(20, 1e9))
+    assert out.fun == pytest.approx(p.fun(out.x)[0], rel=1e-11, abs=0)
+
+
 def test_a_million_columns_and_no_copy_of_a_large_table(monkeypatch):
     rng = np.random.default_rng(0)
     entries = np.ones(60_000), (np.arange(60_000) // 30, rng.zipf(1.2, 60_000) % 10**6)
@@ -246,8 +253,12 @@ def test_resuming_a_batch_method_keeps_its_method():
 
 @pytest.mark.parametrize("vectorized", [False, True])
 def test_in_a_sweep_and_from_scipy(vectorized):
-    p = logistic()
-    grid = [fs.NewtonOptions(verbose=0), options(maxit=9), fs.NewtonOptions(maxit=1, verbose=0)]
+    p = fs.Logistic(*data(N=30_000))
+    grid = [
+        fs.NewtonOptions(verbose=0),
+        fs.NewtonOptions(maxit=1, verbose=0),
+        options(maxit=9, rng=None),
+    ]
     results = fs.sweep(p.x0, p.N, p.pgfun, p.fun, grid, vectorized)
     assert [out.status.name for out in results] == ["CONVERGED", "MAXIT", "MAXIT"]
     assert_same_run(results[0], minimum(p))

@@ -129,6 +129,13 @@ def test_a_pickled_stepper_goes_on_alike(clone):
     np.testing.assert_equal(twin_x, x)
 
 
+def test_an_array_that_was_swapped_out_is_not_stepped_in_silence():
+    stepper = fs.Stepper(x := {"w": np.ones(2)}, fs.SGD())
+    x["w"] = x["w"] * 2
+    with pytest.raises(ValueError, match="no longer the array"):
+        stepper.step(x)
+
+
 def test_one_arrays_gradient_may_be_another_array():
     x = {"u": np.full(9000, 2.0), "v": np.full(9000, 3.0)}
     fs.Stepper(x, fs.SGD(alpha=1)).step({"u": x["v"], "v": x["u"]})

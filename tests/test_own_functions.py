@@ -81,13 +81,14 @@ def test_thousands_of_badly_scaled_coordinates(n, coupling, ftol, few):
     assert minimum(whole(fun, np.zeros(n)), ftol=ftol).fun <= 1 + ftol
 
 
-@pytest.mark.parametrize("offset", [1e3, 1e4, 1e5])
+@pytest.mark.parametrize("offset", [1e3, 1e5, 1e6])
 @pytest.mark.parametrize("problem", [fs.Logistic, fs.Poisson])
 def test_a_valley_from_large_offsets_is_followed_to_its_end(problem, offset):
     A, b = data(N=500)
     p = problem(A + offset * (np.arange(7) < 3), b > 0, 0, intercept=True)
     out = minimum(variant(p))
     assert out.fun == pytest.approx(minimum(p).fun, rel=1e-9)
+    assert out.nit < 30
 
 
 def test_nothing_of_size_n_squared_is_made():

@@ -1,4 +1,4 @@
-"""Stochastic optimisers for ``f(x) = (1/N) sum f_i(x)``, in NumPy. Start with `adadelta`."""
+"""Optimisers for ``f(x) = (1/N) sum f_i(x)``, in NumPy. Start with `minimize`."""
 
 from finitesum.display.plotting import plot
 from finitesum.gradient_check import check_gradient

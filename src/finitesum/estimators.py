@@ -12,7 +12,7 @@ from finitesum.methods import minimize
 from finitesum.options.shared import RunOptions
 from finitesum.options.table import NewtonOptions
 from finitesum.problems import losses, models
-from finitesum.problems.data.tables import refuse_reordered
+from finitesum.problems.data.tables import as_numbers, refuse_reordered
 from finitesum.problems.linear_model import LinearModel
 from finitesum.problems.targets import distinct
 from finitesum.settings import one_of
@@ -27,13 +27,20 @@ from sklearn.utils.validation import check_is_fitted, validate_data  # noqa: E40
 _DATA: dict[str, Any] = {"accept_sparse": "csr", "dtype": [np.float64, np.float32]}
 
 
+def _refuse_non_numbers(X: Any) -> None:
+    """Refuse what scikit-learn would take for numbers: masked entries, and text such as "02139"."""
+    refuse_masked(X, "X must hold real numbers")
+    if hasattr(X, "select_dtypes"):
+        as_numbers(X.select_dtypes(exclude=["number", "bool"]), "X")
+
+
 class _LinearEstimator(BaseEstimator):  # type: ignore[misc]
     l1: Any
     fit_intercept: bool
     options: RunOptions | None
 
     def _checked(self, X: Any, y: Any, sample_weight: Any, **how: Any) -> Any:
-        refuse_masked(X, "X must hold real numbers")
+        _refuse_non_numbers(X)
         for name, column in ("y", y), ("sample_weight", sample_weight):
             refuse_masked(column, f"{name} must have a value for each sample")
             refuse_reordered(X, column, name)
@@ -53,7 +60,7 @@ class _LinearEstimator(BaseEstimator):  # type: ignore[misc]
 
     def _scores(self, X: Any) -> Array:
         check_is_fitted(self, "coef_")
-        refuse_masked(X, "X must hold real numbers")
+        _refuse_non_numbers(X)
         X = validate_data(self, X, reset=False, **_DATA)
         return np.asarray(X @ self.coef_.T + self.intercept_)
 

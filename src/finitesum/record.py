@@ -22,9 +22,9 @@ class Status(enum.Enum):
     MAXIT
         It took all the steps that `maxit` or `epochs` allow.
     CONVERGED
-        The gradient norm reached `gtol`.
+        The gradient norm reached `gtol`, or the Newton method met `ftol`.
     STALLED
-        With variance reduction, f no longer falls. The point need not be a minimum.
+        Variance reduction or the Newton method can go no further. The point need not be a minimum.
     STOPPED
         The callback ended it.
     DIVERGED

@@ -33,8 +33,8 @@ def scipy_method(name: str) -> Callable[..., Any]:
 
     It runs on the full gradient `jac`, or on batches if ``options`` holds ``N`` and
     ``pgfun(x, idx, *args)``. ``options`` also takes ``maxiter``, ``disp`` and the fields of the
-    method's options. ``tol`` bounds the gradient norm and is 1e-5 by default; ``success`` is true
-    only if it was met.
+    method's options. ``tol`` bounds the gradient norm and is 1e-5 by default, except that "newton"
+    has its own ``ftol``. ``success`` is true only if a tolerance was met.
 
     Parameters
     ----------

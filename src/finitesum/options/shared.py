@@ -97,29 +97,32 @@ class Options(RunOptions):
     Parameters
     ----------
     maxit : int, default 5000
-        The number of steps.
+        The number of steps. A whole float such as 1e4 counts.
     batchsize : int, default 10
         Samples per step. It may exceed N.
     verbose : {0, 1, 2}, default 1
         0 is silent. 1 prints the first logged row, the last, and at most one a second between.
         2 prints them all.
     epochs : float, optional
-        Take ``ceil(epochs * N / batchsize)`` steps, in place of `maxit`.
+        Take ``ceil(epochs * N / batchsize)`` steps, in place of `maxit`. The decimal is taken as
+        it is written, so 1.1 epochs of 100 samples in tens are exactly 11 steps.
     log_every : float, default 1
-        Epochs between logged points.
+        Epochs between logged points, which under variance reduction are the anchors.
     rng : int or numpy.random.Generator, optional
         Anything that `numpy.random.default_rng` takes. A run draws one seed from it.
     sampling : {"replacement", "shuffle", "cyclic"}, default "replacement"
-        Uniform draws, successive permutations, or 0, 1, 2, ...
+        Uniform draws, successive permutations, or 0, 1, 2, ... Each is one endless stream that
+        is cut into full batches.
     gtol : float, optional
         Stop at a logged point whose gradient norm is at most this.
     callback : callable, optional
-        Called with a `Result` at each logged point after the start. Returning True or raising
-        StopIteration ends the run.
+        Called with a `Result` at each logged point after the start; its log is read-only.
+        Returning True or raising StopIteration ends the run.
     bounds : tuple or scipy.optimize.Bounds, optional
-        ``(lower, upper)``, scalars or arrays. x0 and every step are clipped, and norms are of the
-        projected gradient.
-    l1 : float or array, default 0
+        ``(lower, upper)``, each a number, an array of x's shape or None. x0 and every step are
+        clipped, and norms are of the projected gradient, ``clip(g, x - upper, x - lower)``. Bounds
+        that could also be SciPy's ``(low, high)`` pairs are refused: give two NumPy arrays.
+    l1 : float, array or dict, default 0
         Add ``sum(l1 * |x|)`` to f. A coordinate that would cross zero stops there, so the zeros are
         exact, and norms are of the smallest subgradient. `minimize` multiplies a number by the
         problem's ``penalized``.

@@ -13,11 +13,7 @@ from finitesum.problems.data.dask_tasks import is_dask, over_rows
 from finitesum.problems.data.dataset import Samples
 from finitesum.problems.data.dense import DenseMatrix
 from finitesum.problems.data.sliced import is_sliced
-from finitesum.problems.data.tables import (
-    as_table,
-    column_names,
-    in_column_order,
-)
+from finitesum.problems.data.tables import as_table, column_names, in_column_order
 from finitesum.problems.losses import Loss
 from finitesum.problems.reading import read
 from finitesum.problems.targets import Targets
@@ -238,9 +234,8 @@ def _sums(chunk: Samples, loss: Loss, x: Array, N: int) -> tuple[Any, Array]:
     scores = rows.times(x)
     slopes = chunk.weighted(loss.slope(scores, targets))
     slopes /= N
-    return np.add.reduce(
-        chunk.weighted(loss.value(scores, targets)), -1, np.float64
-    ), rows.combined(slopes)
+    losses = chunk.weighted(loss.value(scores, targets))
+    return np.add.reduce(losses, -1, np.float64), rows.combined(slopes)
 
 
 def _product(A: Any, x: Array) -> Array:

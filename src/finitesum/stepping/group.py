@@ -1,6 +1,7 @@
 """Steps on named arrays, each of which is updated in place."""
 
 import copy
+import operator
 from typing import Any
 
 import numpy as np
@@ -41,13 +42,15 @@ class Group:
     def __init__(
         self,
         layout: Layout,
-        arrays: list[Array],
+        x: Any,
         rule: Rule,
         threads: int | None,
         bounds: Any,
         l1: Any,
     ) -> None:
-        self.k, self._layout, self._arrays, self._clip_norm = 0, layout, arrays, rule.clip_norm
+        self.k, self._layout, self._clip_norm = 0, layout, rule.clip_norm
+        self._x, self._given = x, layout.parts(x, "x")
+        self._arrays = arrays = [np.asarray(array) for array in self._given]
         self._sources = [f"the caller for x{leaf.path}" for leaf in layout.leaves]
         self._large = [i for i, array in enumerate(arrays) if array.size > _PACKED_UP_TO]
         small = {i: array for i, array in enumerate(arrays) if array.size <= _PACKED_UP_TO}
@@ -60,11 +63,11 @@ class Group:
         settings = [(pack.x, [pack.joined(values) for values in options]) for pack in self._packs]
         settings += [(arrays[i], [values[i] for values in options]) for i in self._large]
         self._updaters, regions = [], []
-        for x, (decay, weights, *sides) in settings:
+        for array, (decay, weights, *sides) in settings:
             own = copy.copy(rule)
             own.clip_norm, own.weight_decay = None, decay
-            regions.append(region_of(x, tuple(sides) or None, weights))
-            self._updaters.append(Updater(x, own.checked(), regions[-1], "the caller", threads))
+            regions.append(region_of(array, tuple(sides) or None, weights))
+            self._updaters.append(Updater(array, own.checked(), regions[-1], "the caller", threads))
         for updater, region in zip(self._updaters, regions, strict=True):  # once all is checked
             if region is not None:
                 region.clip(updater.x)
@@ -73,6 +76,11 @@ class Group:
     def step(self, g: Any) -> None:
         """Update the arrays in place. If any part of g is refused, nothing changes."""
         parts = self._layout.parts(g, "the gradient")
+        if not all(map(operator.is_, self._layout.parts(self._x, "x"), self._given)):
+            raise ValueError(
+                "an entry of x is no longer the array that the stepper updates. To change its "
+                "values, write x[name][...] = values."
+            )
         gradients: list[Any] = []
         for pack in self._packs:
             for i, array, x, own in pack.members:

@@ -52,6 +52,8 @@ def _could_be_pairs(value: Any) -> bool:
         return False
     try:
         (a, b), (c, d) = value
+        if any(np.ndim(end) for end in (a, b, c, d)):
+            return False
         a, c = (-np.inf if low is None else float(low) for low in (a, c))
         b, d = (np.inf if high is None else float(high) for high in (b, d))
     except (TypeError, ValueError):

@@ -27,8 +27,8 @@ class Stepper:
         lists and tuples nested inside it; then `bounds`, `l1` and the rule's `weight_decay` may
         have that structure too.
     rule : AdaDelta, SGD, AdaGrad, RMSProp or Adam
-        The formula and its settings. The stepper keeps a copy; to vary the step size, give
-        ``alpha`` as a function of k.
+        The formula and its settings. The stepper keeps a copy, and reads only the rule's own
+        fields, not those of a run.
     threads : int, optional
         The most threads to use on a large x. The default is ``OMP_NUM_THREADS``, else the cores
         that the process may use. The result does not depend on it.
@@ -76,13 +76,10 @@ class Stepper:
         self._how = {"threads": threads, "bounds": bounds, "l1": l1}
         self._updater: Updater | Group
         if isinstance(x, Mapping):
-            arrays = mapped(lambda leaf, path: _updatable(leaf, f"x{path}"), x)
-            layout = Layout.of(arrays, "x")
+            layout = Layout.of(mapped(lambda leaf, path: _updatable(leaf, f"x{path}"), x), "x")
             self._dtypes = {leaf.dtype for leaf in layout.leaves}
             self._check(self._rule)
-            self._updater = Group(
-                layout, layout.parts(arrays, "x"), self._rule, threads, bounds, l1
-            )
+            self._updater = Group(layout, x, self._rule, threads, bounds, l1)
             return
         array = _updatable(x, "x")
         self._dtypes = {array.dtype}

@@ -33,14 +33,14 @@ def sweep(
     """Run several methods or settings on one problem.
 
     Runs with the same `rng`, None included, see the same batches. A run that diverges gets
-    ``Status.DIVERGED`` and ``fun = inf``. If one raises, or on Ctrl-C, the finished results are in
-    the exception's ``results``.
+    ``Status.DIVERGED`` and ``fun = inf``. If one raises, or on Ctrl-C, the exception's ``results``
+    lists the finished runs, and its ``unfinished`` those that were cut short.
 
     Parameters
     ----------
     x0, N, pgfun, fun
         As for `adadelta`.
-    options : iterable of AdaDeltaOptions, SGDOptions, ...
+    options : iterable of AdaDeltaOptions, NewtonOptions, ...
         One per run. Its class chooses the method.
     vectorized : bool, default False
         Whether `pgfun` and `fun` also take K points as one array of shape ``(K, *x0.shape)``.
@@ -63,11 +63,13 @@ def sweep(
     """
     objective, runs = Objective.checked(N, pgfun, fun), _checked(options)
     x0, objective = flat_start(x0, objective)
-    seeds = {key: o.draw_seed() for key, o in {id(o.rng): o for o in runs}.items()}
+    # One seed for each rng. The Newton method has its own way to draw one.
+    sources = [(id(o.rng), type(o).draw_seed) for o in runs]
+    seeds = {source: o.draw_seed() for source, o in dict(zip(sources, runs, strict=True)).items()}
     for o in runs:
         if len(runs) > 1:
             o.checkpoint = o.checkpoint  # branches of one run do not take over its file
-    starts = [start_from(x0, objective, o, seeds[id(o.rng)]) for o in runs]
+    starts = [start_from(x0, objective, o, seeds[s]) for o, s in zip(runs, sources, strict=True)]
     first = next(filter(stack_key, starts), None) if switch("vectorized", vectorized) else None
     stacking = first is not None and can_stack(objective, first)
     tasks = _tasks(starts) if stacking else [[i] for i in range(len(runs))]

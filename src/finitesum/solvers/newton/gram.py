@@ -71,17 +71,15 @@ def gram_share(
         cost = sparse_row_cost(np.diff(rows.indptr).astype(float)).sum()
         if recipe.classes is None and cost < len(h) * dense_row_cost(width):
             return _sparse_gram(rows, h), len(h)
+        rows = rows.astype(recipe.dtype, copy=False)
+    # Dense blocks of rows, one after another in the same space.
     step = max(_BLOCK_ENTRIES // max(width, 1), 2 * width)
     G, space = np.zeros((width, width)), np.empty((min(step, len(h)), width), recipe.dtype)
     for start in range(0, len(h), step):
         part = slice(start, start + step)
         own, block = part if idx is None else idx[part], space[: len(h[part])]
         if is_sparse:
-            source = (
-                (rows if len(h) <= step else rows[part])
-                .astype(recipe.dtype, copy=False)
-                .toarray(out=block)
-            )
+            source = (rows if len(h) <= step else rows[part]).toarray(out=block)
         else:
             source = _prepared(rows[own], intercept, recipe)
         if recipe.classes is None:

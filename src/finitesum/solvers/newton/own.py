@@ -21,7 +21,7 @@ from finitesum.stepping.sparse_gradient import as_dense
 #: A call's fixed cost, in samples, and the cost of a sample in a batch over one in `fun`.
 _CALL_COST, _BATCH_COST = 300, 2
 #: Passes that are worth spending on a Hessian before the first step.
-_CHEAP = 20
+_CHEAP = 10
 #: Passes after which the scales of the coordinates are worth measuring.
 _RESCALE = 40
 #: Below this `ftol`, convergence is proven with a Hessian whatever that costs.
