@@ -1,4 +1,4 @@
-"""How close variance reduction gets, by epochs and by seconds, beside SAGA and L-BFGS."""
+"""How close variance reduction gets, at equal passes over the data, beside SAGA and L-BFGS."""
 
 import warnings
 
@@ -37,7 +37,7 @@ class Case:
             (A.data, A.indices.astype("i4"), A.indptr.astype("i4")), A.shape
         )
         self.b, self.p = b, problem(A, b)
-        self.best = lbfgs(self.p, maxcor=50)
+        self.best = fs.minimize(self.p, fs.Options(verbose=0)).x
 
     def gap(self, x):
         return self.p.fun(x)[0] - self.p.fun(self.best)[0]
@@ -75,48 +75,16 @@ def targets(cases):
 
 
 def peers(cases):
-    budgets = 10, 30, 100
-    header("f - f* and time", "data", "solver", *(f"{epochs} epochs" for epochs in budgets))
+    budgets = 30, 90, 300
+    header("f - f* and time", "data", "solver", *(f"{passes} passes" for passes in budgets))
     for name, case in cases.items():
         solvers = {
-            "AdaDelta, reduced": lambda epochs, case=case: case.reduced(epochs=epochs),
-            "the same, batch 100": lambda epochs, case=case: case.reduced(
-                epochs=epochs, batchsize=100
-            ),
-            "SAGA": lambda epochs, case=case: saga(case.A, case.b, epochs),
-            "L-BFGS": lambda epochs, case=case: lbfgs(case.p, maxfun=epochs),
-            "the same, 10x the epochs": lambda epochs, case=case: lbfgs(case.p, maxfun=10 * epochs),
+            "AdaDelta, reduced": lambda passes, case=case: case.reduced(epochs=passes // 3),
+            "SAGA": lambda passes, case=case: saga(case.A, case.b, passes),
+            "L-BFGS": lambda passes, case=case: lbfgs(case.p, maxfun=passes),
         }
         for solver, fit in solvers.items():
-            row(name, solver, *(timed(case, fit, epochs) for epochs in budgets))
-
-
-def remedies(cases):
-    header(
-        "What helps ill-conditioned data",
-        "data",
-        "condition",
-        "epochs undone",
-        "as is",
-        "300 epochs",
-        "batch 1",
-        "batch 100",
-        "thres 1e-4",
-        "unit columns",
-        "mu 100x",
-    )
-    for name, case in cases.items():
-        A, p = case.A.toarray(), case.p
-        curvatures = 0.25 / np.cosh(np.clip(A @ case.best / 2, -300, 300)) ** 2
-        hessian = (A.T * curvatures) @ A / p.N + 2 * p.mu * np.eye(A.shape[1])
-        changes = {}, {"epochs": 300}, {"batchsize": 1}, {"batchsize": 100}, {"thres": 1e-4}
-        gaps = [case.gap(case.reduced(**change)) for change in changes]
-        scaled = Case(scipy.sparse.csr_array(A / np.sqrt(np.mean(A**2, axis=0))), case.b)
-        penalised = Case(case.A, case.b, lambda A, b: fs.Logistic(A, b, mu=1 / len(b)))
-        gaps += [other.gap(other.reduced()) for other in (scaled, penalised)]
-        fvec = solve("adadelta", p, epochs=30, variance_reduction=True).fvec
-        undone = f"{np.sum(np.diff(fvec) == 0)} of 30"
-        row(name, f"{np.linalg.cond(hessian):.0e}", undone, *(written(gap) for gap in gaps))
+            row(name, solver, *(timed(case, fit, passes) for passes in budgets))
 
 
 if __name__ == "__main__":
@@ -125,5 +93,4 @@ if __name__ == "__main__":
     squares = Case(*load(folder, "a9a"), fs.LeastSquares)
     targets(cases | {"a9a, least squares": squares})
     peers({name: cases[name] for name in ("a9a", "w8a", "mushrooms")})
-    remedies({name: cases[name] for name in ("heart_scale", "w8a", "breast cancer")})
     finish()

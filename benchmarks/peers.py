@@ -167,8 +167,7 @@ def l1_logistic(A, b, l1):
         name: lambda tol, make=make: np.ravel(make(tol).fit(A, 1 * (b > 0)).coef_)
         for name, make in models.items()
     }
-    last = {"saga": fits.pop("saga")}  # so that a quicker peer has set the patience
-    return fits | {"LIBLINEAR": _liblinear(A, b, 6, C)} | last
+    return dict(reversed(fits.items())) | {"LIBLINEAR": _liblinear(A, b, 6, C)}
 
 
 def lasso(A, b, l1):
@@ -185,4 +184,5 @@ def lasso(A, b, l1):
         models["Lasso, Gram"] = lambda tol: linear_model.Lasso(
             l1, tol=tol, max_iter=MANY, precompute=True
         )
-    return {name: _with_intercept(make, A, b) for name, make in models.items()}
+    # The likeliest to be quick come first, and set the patience.
+    return {name: _with_intercept(make, A, b) for name, make in reversed(models.items())}
