@@ -1,5 +1,6 @@
 """Losses, as functions of the scores t and the targets b. Samples lie along the last axis."""
 
+import math
 from abc import ABC, abstractmethod
 from typing import Any
 
@@ -33,6 +34,10 @@ class Loss(ABC):
     def value_and_slope(self, t: Array, b: Array) -> tuple[Any, Any]:
         """Return both, which may be quicker than one after the other."""
         return self.value(t, b), self.slope(t, b)
+
+    def best_constant(self, mean: float) -> float | None:
+        """Return the best score for targets of this mean, if Newton steps are slow to find it."""
+        return None
 
     def bend(self, curvature: Array, change: Array) -> Any:
         """Return the change in the slopes that goes with a small change in the scores."""
@@ -147,6 +152,9 @@ class PoissonLoss(Loss):
     def value_and_slope(self, t: Array, b: Array) -> tuple[Any, Any]:
         rate = _rate(t)
         return rate - b * t, rate - b
+
+    def best_constant(self, mean: float) -> float | None:
+        return math.log(mean) if mean > 0 else None
 
 
 def _rate(t: Array) -> Any:

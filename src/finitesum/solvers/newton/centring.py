@@ -26,7 +26,8 @@ class Centring(NamedTuple):
         """Return centred rows, given rows that have all columns, the intercept's included."""
         pivot = rows[:, self.pivot : self.pivot + 1]
         if isinstance(rows, np.ndarray):
-            return rows - pivot * self.shift
+            offsets = np.dot(pivot, self.shift[None])  # quicker than broadcasting short rows
+            return np.subtract(rows, offsets, out=offsets)
         return rows - pivot @ scipy.sparse.csr_array(self.shift[None])
 
     def noise(self, pivot_diagonal: Any) -> Array:

@@ -51,8 +51,8 @@ class Hessians:
 
     def try_harder(self) -> bool:
         """Sample more rows, or in more precision. Return False if there is no more to have."""
-        is_sampled, self._seeks_rare = self._share < math.inf, True
-        if is_sampled:
+        self._seeks_rare |= self._effort > 2  # which costs dense data as much as two passes
+        if self._share < math.inf:
             self._effort, self._share = 2 * self._effort, 2 * self._share
             self._share = self._share if self._share <= _MOST_SHARE else math.inf
             return True
@@ -121,6 +121,7 @@ class Hessians:
             self._allow_for_rounding(H, columns)
             own = H.diagonal().copy()
             if is_whole and recipe.share < math.inf and self._has_missed(total, at, places, own):
+                self._seeks_rare = True
                 self.try_harder()
                 continue
             self._add_penalty(H, columns, own_class)

@@ -219,6 +219,18 @@ class Linear(Oracle):
     def try_harder(self) -> bool:
         return self._hessians.try_harder()
 
+    def guess(self) -> Array | None:
+        data = self._data
+        if not (isinstance(data, Dataset) and data.intercept):
+            return None
+        constant = self._loss.best_constant(float(np.average(data.targets, weights=data.weights)))
+        if constant is None:
+            return None
+        x = np.append(np.zeros(self._ridge.size - 1), constant)
+        if self._region is not None:
+            self._region.clip(x)
+        return x
+
     def smaller(self) -> "Linear | None":
         size = max(50 * self._ridge.size, self.N // 32, 2000)
         if (

@@ -101,6 +101,10 @@ class Oracle(ABC):
         """Spend more on curvature from now on. Return False if nothing more can be done."""
         return False
 
+    def guess(self) -> Array | None:
+        """Return a better start than zero, if one comes for nothing."""
+        return None
+
     def smaller(self) -> "Oracle | None":
         """Return the same problem on a sample, if its minimum is a good start."""
         return None

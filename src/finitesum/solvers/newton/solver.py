@@ -108,10 +108,14 @@ class Newton(Solver):
         return self._descent
 
     def _jump_to_rough_minimum(self, descent: Descent) -> bool:
-        """On tall data, go first to a rough minimum of a sample."""
-        if descent.at.x.any() or (smaller := self._oracle.smaller()) is None:
+        """From zero, go first to a guess or, on tall data, to a rough minimum of a sample."""
+        if descent.at.x.any():
             return False
-        rough = Descent(smaller, self._region, smaller.evaluate(descent.at.x), 0, math.nan)
+        guess = self._oracle.guess()
+        if (smaller := self._oracle.smaller()) is None:
+            return guess is not None and descent.jump(guess)
+        start = smaller.evaluate(descent.at.x if guess is None else guess)
+        rough = Descent(smaller, self._region, start, 0, math.nan)
         for _ in range(12):
             if rough.step() or rough.values[-2] - rough.values[-1] < 3e-3 * abs(rough.values[-1]):
                 break
