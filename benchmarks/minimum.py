@@ -42,7 +42,7 @@ def untuned(folder):
         for package, name, target in (
             ("ISLR", "Default", "default"),
             ("ISLR", "Caravan", "Purchase"),
-            ("kernlab", "spam", "type"),
+            ("DAAG", "spam7", "yesno"),
             ("AER", "HealthInsurance", "insurance"),
             ("modeldata", "lending_club", "Class"),
             ("carData", "Arrests", "released"),

@@ -77,7 +77,7 @@ def problem(A, b):
 
 def minimum(p, l1):
     with warnings.catch_warnings(action="ignore", category=fs.ConvergenceWarning):  # main tells
-        return fs.sweep(p.x0, p.N, p.pgfun, p.fun, [fs.NewtonOptions(l1=l1, verbose=0)])[0]
+        return fs.minimize(p, fs.NewtonOptions(l1=l1, verbose=0))
 
 
 def fit(p, A, runs):
@@ -117,8 +117,6 @@ def save_figure(results, fstar, title, path):
     left, right = figure.subplots(1, 2)
     fs.plot(results, x="passes", fstar=fstar, ax=left).get_legend().remove()
     fs.plot(results, x="passes", y="grad", ax=right)
-    if fstar is not None:
-        left.set_ylim(bottom=max(left.get_ylim()[0], 1e-10 * abs(fstar)))  # f* is no surer
     figure.suptitle(f"Logistic regression on {title}", parse_math=False)
     figure.savefig(path, dpi=110, format=path.suffix[1:] or "png")
 

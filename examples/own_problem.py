@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from finitesum import AdaDeltaOptions, adadelta, check_gradient
+from finitesum import AdaDeltaOptions, Problem, adadelta, check_gradient, minimize
 
 rng = np.random.default_rng(0)
 N, n, mu = 2000, 20, 1e-4
@@ -25,4 +25,6 @@ def fun(x):
 
 print(check_gradient(rng.standard_normal(n), N, pgfun, fun))
 x, out = adadelta(np.zeros(n), N, pgfun, fun, AdaDeltaOptions(epochs=20, rng=0))
+exact = minimize(Problem(np.zeros(n), N, pgfun, fun))
+print(f"AdaDelta ends {out.fun - exact.fun:.1e} above the minimum")
 print(f"accuracy: {np.mean(np.sign(A @ x) == b):.1%}")

@@ -84,11 +84,17 @@ def test_no_module_reaches_into_anothers_private_members():
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_a_pages_links_lead_somewhere_and_its_code_runs(page, tmp_path):
     text = page.read_text(encoding="utf-8")
-    for target in re.findall(r"\]\((?!http)([^)#]+)", text):
-        assert (page.parent / target).exists(), target
+    for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)", text):
+        file = page.parent / target if target else page
+        assert file.exists(), target
+        if anchor:
+            titles = re.findall(r"^#+ (.*)", file.read_text(encoding="utf-8").lower(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", t).replace(" ", "-") for t in titles], anchor
     code = "\n".join(re.findall(r"^```python\n(.*?)^```", text, re.MULTILINE | re.DOTALL))
-    for word, extra in {"plot(": "matplotlib", "distributed": "distributed"}.items():
-        if word in code and not importlib.util.find_spec(extra):
+    for extra in "matplotlib", "distributed", "sklearn", "autograd":
+        if ("plot(" if extra == "matplotlib" else extra) in code and not importlib.util.find_spec(
+            extra
+        ):
             pytest.skip(f"needs {extra}")
     (tmp_path / "page.py").write_text(code, encoding="utf-8")
     output_of("page.py", cwd=tmp_path)
