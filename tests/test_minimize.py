@@ -245,6 +245,12 @@ def test_interrupting_saving_and_resuming(dtype, wrap, tmp_path):
     assert fs.minimize(p, x0=fs.Result.load(path)).success
 
 
+def test_a_checkpoint_in_the_way_names_a_call_that_exists(tmp_path):
+    minimum(logistic(), checkpoint=tmp_path / "run")
+    with pytest.raises(FileExistsError, match=r"call minimize\(problem, x0=Result.load"):
+        minimum(logistic(), checkpoint=tmp_path / "run")
+
+
 def test_resuming_a_batch_method_keeps_its_method():
     p = logistic()
     out = fs.minimize(p, fs.Options(maxit=40, verbose=0), x0=solve(p, "adam", maxit=9))

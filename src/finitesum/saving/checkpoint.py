@@ -7,6 +7,7 @@ import time
 
 import numpy as np
 
+from finitesum.options.shared import MethodOptions
 from finitesum.record import Outcome, RunState
 from finitesum.saving import schema
 from finitesum.saving.archive import blaming, hidden_beside, regular_file_mode
@@ -65,11 +66,14 @@ class Checkpoint:
                 return saved.with_options(ours.options)
             if _is_same(saved, ours):
                 return ours
+        load = f"Result.load({self._path!r})"
+        call = f"minimize(problem, x0={load})"
+        if isinstance(ours.options, MethodOptions):  # which has a function of its own
+            call = f"{ours.options.title.lower()}({load}, N, pgfun, fun)"
         raise FileExistsError(
             f"the checkpoint {self._path} exists and does not hold the state that this run starts "
-            f"from. To resume from it, call {ours.options.title.lower()}"
-            f"(Result.load({self._path!r}), N, pgfun, fun). To start from something else, delete "
-            "it, or set checkpoint to another path or to None."
+            f"from. To resume from it, call {call}. To start from something else, delete it, or "
+            "set checkpoint to another path or to None."
         )
 
 
