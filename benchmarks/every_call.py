@@ -230,7 +230,7 @@ def growth(folder):
 
     def whole_job(A, b):
         def job():
-            p = fs.Logistic(A, b)
+            p = fs.Logistic(A, b, 0.01 / len(b))
             p.predict(solve("adadelta", p, epochs=1, batchsize=100, sampling="shuffle").x, A)
 
         return job

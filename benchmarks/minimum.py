@@ -5,6 +5,7 @@ import functools
 from pathlib import Path
 
 import numpy as np
+from scipy.optimize import rosen, rosen_der
 
 import data
 import direct
@@ -24,17 +25,20 @@ FSTAR = {
     "tall": None,
     "ratings": 0.572957130493,
     "news20": 0.041356085194,
+    "short texts": None,
+    "wide": None,
+    "easy": None,
 }
 
 
 def _logistic_case(name, A, b):
-    make = functools.partial(fs.Logistic, A, b)
+    make = functools.partial(fs.Logistic, A, b, 0.01 / len(b))
     return name, make, peers.logistic(A, b, 0.01 / len(b)), {"fstar": FSTAR.get(name)}
 
 
 def logistic(folder):
     cases = (_logistic_case(name, *data.two_classes(folder, name)) for name in FSTAR)
-    table("Logistic", cases, 2, 0.6)
+    table("Logistic", cases, 3, 0.8)
 
 
 def untuned(folder):
@@ -46,6 +50,7 @@ def untuned(folder):
             ("AER", "HealthInsurance", "insurance"),
             ("modeldata", "lending_club", "Class"),
             ("carData", "Arrests", "released"),
+            ("MASS", "Pima.te", "type"),
         ):
             A, b = data.dense(package, name, target)
             signs = np.where(b == b[0], 1.0, -1.0)
@@ -54,20 +59,23 @@ def untuned(folder):
     table("Logistic, on tables that played no part in tuning", cases())
 
 
+def _rosenbrock(x):
+    return rosen(x), rosen_der(x)
+
+
 def own(folder):
     def cases():
         for name, fstar in FSTAR.items():
             q = direct.Logistic(*data.two_classes(folder, name))
             make = functools.partial(fs.Problem, q.x0, q.N, q.pgfun, q.fun)
-            # Both sides may stop by either of their two tolerances.
-            yield (
-                name,
-                make,
-                peers.lbfgsb(q.fun, q.x0),
-                {"fstar": fstar, "tolerances": ("ftol", "gtol")},
-            )
+            if name not in ("flights", "tall"):  # on which L-BFGS-B takes minutes
+                yield name, make, peers.lbfgsb(q.fun, q.x0), {"fstar": fstar}
+        for n in 100, 1000:
+            x0 = np.resize([-1.2, 1], n)
+            make = functools.partial(fs.Problem, x0, 1, lambda x, idx: rosen_der(x), _rosenbrock)
+            yield f"Rosenbrock, {n}", make, peers.lbfgsb(_rosenbrock, x0), {}
 
-    table("Problem, with plain NumPy functions", cases(), 2, 0.7)
+    table("Problem, with plain NumPy functions", cases(), 2, 0.5)
 
 
 def _regressions(folder):
@@ -94,12 +102,12 @@ def squares(folder):
 
 def softmax(folder):
     def cases():
-        for name in "raw digits", "raw wine", "mnist", "news20":
-            A, b = data.classes(folder, name)
-            make = functools.partial(fs.Softmax, A, b, intercept=True)
+        for name in "raw digits", "raw wine", "easy", "mnist":
+            A, b = data.easy(50_000, 20, 10) if name == "easy" else data.classes(folder, name)
+            make = functools.partial(fs.Softmax, A, b, 0.01 / len(b), intercept=True)
             yield name, make, peers.softmax(A, b, 0.01 / len(b)), {}
 
-    table("Softmax", cases(), 1.5, 0.8)
+    table("Softmax", cases(), 2, 0.8)
 
 
 def regression(folder):
@@ -125,19 +133,20 @@ def regression(folder):
 
 def l1(folder):
     def cases():
-        for name in "a9a", "w8a", "flights", "tall", "news20":
-            A, b = data.two_classes(folder, name)
+        for name in "a9a", "w8a", "ratings", "news20", "short texts", "wide":
+            (A, b), weight = data.two_classes(folder, name), 0.02 if name == "wide" else 1e-4
             yield (
                 name,
                 functools.partial(fs.Logistic, A, b, 0),
-                peers.l1_logistic(A, b, 1e-4),
-                {"l1": 1e-4},
+                peers.l1_logistic(A, b, weight),
+                {"l1": weight},
             )
-        for name, A, b in _regressions(folder):
-            make, weight = functools.partial(fs.LeastSquares, A, b, intercept=True), 1e-3 * b.std()
+        for name, A, b in [*_regressions(folder), ("wide", *data.wide())]:
+            make = functools.partial(fs.LeastSquares, A, b, intercept=True)
+            weight = (0.02 if name == "wide" else 1e-3) * b.std()
             yield f"LASSO, {name}", make, peers.lasso(A, b, weight), {"l1": weight}
 
-    table("L1", cases(), 1.5, 0.5)
+    table("L1", cases(), 2, 0.8)
 
 
 if __name__ == "__main__":

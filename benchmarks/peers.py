@@ -51,10 +51,13 @@ def logistic(A, b, mu):
         model.fit(_as_matrix(A), b)
         return np.ravel(model.coef_)
 
-    solvers = ["newton-cholesky"] * (n < 5000) + ["liblinear", "newton-cg", "lbfgs", "saga"]
-    fits = {solver: functools.partial(by_sklearn, solver) for solver in solvers}
-    fits |= {"LIBLINEAR": _liblinear(A, b, 0, C), "LIBLINEAR, dual": _liblinear(A, b, 7, C)}
-    return fits | {"Cyanure": by_cyanure} | ({"glum": by_glum} if n < 5000 else {})
+    # The likeliest to be quick come first, and set the patience.
+    fits = {"glum": by_glum, "newton-cholesky": functools.partial(by_sklearn, "newton-cholesky")}
+    fits = (fits if n < 4000 else {}) | {"LIBLINEAR": _liblinear(A, b, 0, C), "Cyanure": by_cyanure}
+    fits |= {
+        s: functools.partial(by_sklearn, s) for s in ("lbfgs", "newton-cg", "liblinear", "saga")
+    }
+    return fits | {"LIBLINEAR, dual": _liblinear(A, b, 7, C)}
 
 
 def _as_matrix(A):
@@ -159,7 +162,7 @@ def l1_logistic(A, b, l1):
         for solver in ("liblinear", "saga")
     }
     models["skglm"] = lambda tol: skglm.SparseLogisticRegression(alpha=l1, tol=tol, **free)
-    if A.shape[1] < 5000:
+    if A.shape[1] < 4000:
         models["glum"] = lambda tol: glum.GeneralizedLinearRegressor(
             family="binomial", alpha=l1, l1_ratio=1, gradient_tol=tol, **free
         )
@@ -176,7 +179,7 @@ def lasso(A, b, l1):
         "Lasso": lambda tol: linear_model.Lasso(l1, tol=tol, max_iter=MANY),
         "skglm": lambda tol: skglm.Lasso(l1, tol=tol, max_iter=MANY),
     }
-    if A.shape[1] < 5000:
+    if A.shape[1] < 4000:
         models["glum"] = lambda tol: glum.GeneralizedLinearRegressor(
             alpha=l1, l1_ratio=1, gradient_tol=tol, max_iter=MANY
         )

@@ -32,7 +32,11 @@ def spread(A, columns):
 
 
 def compare(A, b, epochs, target):
-    p, plain, steps = fs.Logistic(A, b), direct.Logistic(A, b), math.ceil(epochs * len(b) / 10)
+    p, plain, steps = (
+        fs.Logistic(A, b, 0.01 / len(b)),
+        direct.Logistic(A, b),
+        math.ceil(epochs * len(b) / 10),
+    )
     batches = our_batches(len(b), steps)
     ours = functools.partial(solve, "adadelta", p, p.sparse_pgfun, maxit=steps)
     peers = {
@@ -50,7 +54,7 @@ def compare(A, b, epochs, target):
 
 def step_between_logs(A, b, steps=5000):
     """Return the seconds per step from pgfun's own clock, which leaves the logged points out."""
-    p, clock = fs.Logistic(A, b), []
+    p, clock = fs.Logistic(A, b, 0.01 / len(b)), []
 
     def pgfun(x, idx):
         clock.append(time.perf_counter())

@@ -27,7 +27,7 @@ SETTINGS = list(itertools.product([0.8, 0.9, 0.95, 0.99], np.geomspace(1e-9, 1e-
 if __name__ == "__main__":
     csr, b = load(data_folder(__doc__), "a9a")
     A, steps = csr.toarray(), 2 * math.ceil(len(b) / 10)
-    p, plain = fs.Logistic(A, b), direct.Logistic(A, b)
+    p, plain = fs.Logistic(A, b, 0.01 / len(b)), direct.Logistic(A, b)
     grid = [fs.AdaDeltaOptions(rho=r, thres=t, maxit=steps, rng=0, verbose=0) for r, t in SETTINGS]
     jitted, epochs = with_optax.Logistic("adadelta", A, b), np.split(our_batches(p.N, steps), 2)
     jobs = {

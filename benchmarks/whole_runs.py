@@ -34,7 +34,7 @@ def compare(name, method, csr, b):
     steps = math.ceil(EPOCHS * N / 10)
     batches = our_batches(N, steps)
     epochs = np.split(batches[: N // 10 * EPOCHS], EPOCHS)  # of one length, to compile once
-    ours, ours_csr = fs.Logistic(A, b), fs.Logistic(csr, b)
+    ours, ours_csr = fs.Logistic(A, b, 0.01 / len(b)), fs.Logistic(csr, b, 0.01 / len(b))
     plain, plain_csr = direct.Logistic(A, b), direct.Logistic(csr, b)
     jitted = with_optax.Logistic(method, A, b)
     cold = seconds(lambda: jitted.run_by_scan(epochs))

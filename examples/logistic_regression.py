@@ -72,7 +72,7 @@ def problem(A, b):
             f"the labels must be up to {MOST_CLASSES} whole numbers; found {len(classes)} values "
             f"from {classes[0]:g} to {classes[-1]:g}"
         )
-    return (fs.Softmax if len(classes) > 2 else fs.Logistic)(A, b)
+    return (fs.Softmax if len(classes) > 2 else fs.Logistic)(A, b, mu=0.01 / len(b))  # the book's
 
 
 def minimum(p, l1):

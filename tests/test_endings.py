@@ -71,3 +71,22 @@ def test_a_random_fun_is_named(size):
     assert (out.success, out.nit < 500) == (False, True)
     with pytest.raises(ValueError, match="fun is random"):
         fs.check_gradient(p.x0, p.N, p.pgfun, noisy.fun)
+
+
+def test_a_spent_schedule_says_so():
+    with pytest.warns(
+        fs.ConvergenceWarning, match="schedule is spent: alpha has been 0 since step 5"
+    ):
+        solve(bowl(), "adam", alpha=fs.cosine(0.01, steps=5), epochs=5)
+    out = solve(bowl(), "adam", alpha=fs.cosine(0.01, steps=10), maxit=10)
+    assert "raise maxit" not in out.message
+    with pytest.warns(fs.ConvergenceWarning, match="schedule is spent"):
+        solve(bowl(), "adam", out, maxit=11)
+    stepper = fs.Stepper(np.ones(1), fs.SGD(alpha=fs.cosine(0.1, steps=1)))
+    stepper.step([1])
+    with pytest.warns(UserWarning, match="schedule is spent"):
+        stepper.step([1])
+
+
+def test_a_tiny_gradient_is_not_given_in_percent():
+    assert "times its first value" in solve(bowl(), "sgd", maxit=400).message

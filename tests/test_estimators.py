@@ -10,7 +10,11 @@ from support import data, minimum, options, output_of, python
 
 pytest.importorskip("sklearn")
 from sklearn.datasets import load_wine
+from sklearn.ensemble import BaggingClassifier
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.feature_selection import SelectFromModel
 from sklearn.linear_model import LogisticRegression
+from sklearn.utils.class_weight import compute_sample_weight
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from finitesum.estimators import LinearClassifier, LinearRegressor
@@ -18,6 +22,7 @@ from finitesum.estimators import LinearClassifier, LinearRegressor
 X, Y = load_wine(return_X_y=True, as_frame=True)
 
 
+@pytest.mark.filterwarnings("ignore:There is no finite minimum")  # their classes are separable
 @parametrize_with_checks(
     [
         LinearClassifier(),
@@ -36,7 +41,9 @@ def test_scikit_learns_own_checks(estimator, check):
 @pytest.mark.parametrize("class_weight", [None, "balanced", {0: 3}])
 def test_the_classifier_matches_logistic_regression(y, class_weight):
     weights = np.arange(len(y)) % 3 + 0.5
-    ours = LinearClassifier(class_weight=class_weight).fit(X, y, weights)
+    factors = compute_sample_weight(class_weight, y) if class_weight != "balanced" else 1
+    mu = 1 / (2 * 50 * np.sum(weights * factors))
+    ours = LinearClassifier(mu, class_weight=class_weight).fit(X, y, weights)
     peer = LogisticRegression(C=50, class_weight=class_weight, solver="newton-cholesky", tol=1e-9)
     peer.fit(X, y, weights)
     for name in "coef_", "intercept_", "classes_":
@@ -90,3 +97,27 @@ print(*search.best_params_.values(), search.best_score_ > 0.95)
 def test_a_missing_extra_is_named():
     child = python("-c", "import sys; sys.modules['sklearn'] = None; import finitesum.estimators")
     assert "finitesum[sklearn]" in child.stderr
+
+
+@pytest.mark.parametrize("class_weight", [None, "balanced"])
+@pytest.mark.parametrize(
+    ("y", "absent"), [(Y, [1]), (Y, [0, 2]), (Y == 1, [True]), (Y == 1, [False])]
+)
+def test_a_class_without_weight_is_never_predicted(y, absent, class_weight):
+    is_kept = ~y.isin(absent)
+    model = LinearClassifier(1e-3, class_weight=class_weight).fit(X, y, is_kept.to_numpy()[:, None])
+    chances = model.predict_proba(X)[:, ~np.isin(model.classes_, absent)]
+    assert_allclose(chances.sum(1), 1)
+    if chances.shape[1] == 2:  # as in Softmax, each class has half of the difference
+        rest = LinearClassifier(5e-4, class_weight=class_weight).fit(X[is_kept], y[is_kept])
+        assert_allclose(chances, rest.predict_proba(X), atol=1e-6)
+
+
+def test_bagging_selecting_and_the_usual_filter():
+    y = np.append(Y[1:], 7)
+    assert BaggingClassifier(LinearClassifier(1e-3), random_state=0).fit(X, y).score(X, Y) > 0.8
+    selector = SelectFromModel(LinearClassifier(l1=0.02)).fit(X, Y == 1)
+    assert_array_equal(selector.get_support(), selector.estimator_.coef_[0] != 0)
+    for category in ConvergenceWarning, fs.ConvergenceWarning:
+        with pytest.warns(category, match="column 'alcohol'"):
+            LinearClassifier().fit(X, Y)

@@ -139,7 +139,7 @@ def raw_counts(largest=5):
 
 def test_fstar_is_right_on_raw_counts_and_a_diverged_run_is_a_row(example):
     A, b, content = raw_counts()
-    printed, p = example("counts", content), fs.Logistic(A, b)
+    printed, p = example("counts", content), fs.Logistic(A, b, 0.01 / len(b))
     fstar = exact_logistic(A, 2.0 * b - 1, np.full(55, p.mu))
     assert f"f* = {fstar:.10f}" in printed
     assert re.search(r"^SGD +0.03 +diverged$", printed, re.MULTILINE)
@@ -156,7 +156,7 @@ def test_more_classes_and_l1(example):
     assert len(table(printed := example("three", CLEAN + b"7 1:9\n"))) == 7
     assert "3 classes" in printed
     A, b = data()
-    expected = minimum(fs.Logistic(A.round(3), b), l1=0.05)
+    expected = minimum(fs.Logistic(A.round(3), b, 0.01 / 60), l1=0.05)
     printed = example("clean", CLEAN, "--l1", "0.05")
     assert f"f* = {expected.fun:.10f}" in printed
     assert re.search(rf"^Newton.*% +{np.count_nonzero(expected.x)} ", printed, re.MULTILINE)

@@ -150,7 +150,7 @@ class OnlySlices:
 
 @pytest.fixture(params=["plain", "compressed", "only slices"])
 def stored(request, tmp_path, monkeypatch):
-    monkeypatch.setattr("finitesum.problems.data.matrix.CHUNK_BYTES", 20_000)
+    monkeypatch.setattr("finitesum.data.matrix.CHUNK_BYTES", 20_000)
     with h5py.File(tmp_path / "data.h5", "w", userblock_size=512) as file:
         how = {"compression": "gzip", "chunks": (100, 4)} if request.param == "compressed" else {}
         yield (

@@ -1,5 +1,6 @@
 """Every loss gets everything from the shared code. One table drives these tests."""
 
+import functools
 from typing import NamedTuple
 
 import numpy as np
@@ -26,7 +27,9 @@ MODELS = {
     "Logistic": Model(fs.Logistic, SIGNS, lambda t, b: np.logaddexp(0, -b * t)),
     "Softmax": Model(fs.Softmax, COUNTS, lambda t, b: logsumexp(t, 1) - t[np.arange(len(b)), b]),
     "Poisson": Model(fs.Poisson, COUNTS, lambda t, b: np.exp(t) - b * t),
-    "Huber": Model(fs.Huber, 2 * A[:, 0] + SIGNS, lambda t, b: huber(1.0, t - b)),
+    "Huber": Model(
+        functools.partial(fs.Huber, delta=1), 2 * A[:, 0] + SIGNS, lambda t, b: huber(1.0, t - b)
+    ),
 }
 each_model = pytest.mark.parametrize("model", MODELS.values(), ids=list(MODELS))
 each_storage = pytest.mark.parametrize("wrap", [np.asarray, scipy.sparse.csr_array])
@@ -42,8 +45,8 @@ def point(p, *stack):
 @pytest.mark.parametrize("intercept", [False, True])
 @pytest.mark.parametrize("may_copy", [False, True])
 def test_the_definition_and_its_gradients(model, wrap, intercept, may_copy, monkeypatch):
-    monkeypatch.setattr("finitesum.problems.data.matrix.COPY_BYTES", 10**6 * may_copy)
-    monkeypatch.setattr("finitesum.problems.data.matrix.CHUNK_BYTES", 200)
+    monkeypatch.setattr("finitesum.data.matrix.COPY_BYTES", 10**6 * may_copy)
+    monkeypatch.setattr("finitesum.data.matrix.CHUNK_BYTES", 200)
     p = model.problem(wrap(A), model.b, 0.1, intercept=intercept, sample_weight=WEIGHTS)
     x, stack = point(p), point(p, 3)
     losses = model.definition(A @ x[:5] + intercept * x[-1], model.b)
@@ -63,11 +66,10 @@ def test_curvature_is_the_derivative_of_the_slope(model):
     p = model.problem(A, model.b)
     loss, b = p.loss, p.data.targets
     t, change = 2 * np.random.default_rng(0).standard_normal((2, *loss.scores, 90))
-    value, slope = loss.value_and_slope(t, b)
-    assert_allclose([value, value], [loss.value(t, b)] * 2, rtol=1e-13)
+    slope = loss.value_and_slope(t, b)[1]
     assert_allclose(slope, loss.slope(t, b), atol=1e-14)
     differences = (loss.slope(t + 1e-6 * change, b) - loss.slope(t - 1e-6 * change, b)) / 2e-6
-    assert_allclose(loss.bend(loss.curvature(t, slope, b, 0), change), differences, 1e-6, 1e-7)
+    assert_allclose(loss.bend(loss.curvature(t, b, 0), change), differences, 1e-6, 1e-7)
 
 
 @each_model
@@ -166,7 +168,7 @@ def test_softmax_on_raw_columns_matches_scikit_learn():
     sklearn = pytest.importorskip("sklearn.linear_model")
     X, y = pytest.importorskip("sklearn.datasets").load_wine(return_X_y=True)
     peer = sklearn.LogisticRegression(C=50, solver="newton-cholesky", tol=1e-12).fit(X, y)
-    p = fs.Softmax(X, y, intercept=True)
+    p = fs.Softmax(X, y, 0.01 / len(y), intercept=True)
     assert_allclose(p.predict_proba(minimum(p).x, X), peer.predict_proba(X), atol=1e-7)
 
 
@@ -186,5 +188,5 @@ def test_huber_on_raw_columns_matches_statsmodels(delta):
     peer = api.RLM(y, np.column_stack([X, np.ones(len(y))]), api.robust.norms.HuberT(delta))
     x = peer.fit(maxiter=5000, tol=1e-12, conv="coefs", scale_est=lambda *_: 1.0).params
     p = fs.Huber(X, y, intercept=True, delta=delta)
-    for out in minimum(p), minimum(variant(p), sure=delta > 0.1):
-        assert not out.success or out.fun == pytest.approx(p.fun(x)[0], rel=1e-9)
+    for out in minimum(p), minimum(variant(p)):
+        assert out.fun == pytest.approx(p.fun(x)[0], rel=1e-9)

@@ -248,3 +248,19 @@ def test_a_small_file_that_claims_to_be_huge_is_refused(packed, path):
             fs.Result.load(path)
 
     assert peak_bytes(load) < 10**6
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="lists the open files as Linux does")
+def test_no_lock_stays_where_an_open_file_cannot_be_deleted(path, monkeypatch):
+    unlink = os.unlink
+
+    def as_on_windows(name):
+        if str(name) in [
+            os.path.realpath(f"/proc/self/fd/{n}") for n in os.listdir("/proc/self/fd")
+        ]:
+            raise PermissionError(name)
+        unlink(name)
+
+    monkeypatch.setattr(os, "unlink", as_on_windows)
+    solve(bowl(), maxit=2, checkpoint=path)
+    assert os.listdir(path.parent) == [path.name]

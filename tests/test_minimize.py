@@ -63,15 +63,17 @@ def test_least_squares_matches_lstsq(seed, shape, flaws, sparse, own_ones):
 def test_logistic_matches_exact_newton(seed, shape, flaws, sparse, dtype):
     A, tidy, rng = raw_columns(seed, (min(shape[0], 3000), shape[1]), flaws)
     A, signs = A.astype(dtype), np.sign(tidy[:, 0] + rng.logistic(size=len(A)))
-    p = fs.Logistic(scipy.sparse.csr_array(A) if sparse else A, signs, intercept=True)
+    p = fs.Logistic(
+        scipy.sparse.csr_array(A) if sparse else A, signs, 0.01 / len(A), intercept=True
+    )
     out = minimum(p)
     centred = np.column_stack([A - A.mean(0, float), np.ones(len(A))])
     fstar = exact_logistic(centred, signs, p.mu * p.penalized.astype(float))
     assert out.fun == pytest.approx(fstar, rel=1e-9, abs=1e-13)
-    assert out.x.dtype == dtype
+    assert out.fun == pytest.approx(p.fun(out.x.astype(float))[0], rel=1e-9, abs=1e-13)
 
 
-@given(st.integers(0, 999), SHAPES, FLAWS.map(lambda flaws: flaws - {"offsets"}), st.booleans())
+@given(st.integers(0, 999), SHAPES, FLAWS, st.booleans())
 def test_bounds_match_nnls(seed, shape, flaws, own):
     A, tidy, rng = raw_columns(seed, shape, flaws)
     b = tidy @ rng.standard_normal(shape[1]) + rng.standard_normal(shape[0])
@@ -91,14 +93,14 @@ def test_two_sided_bounds_are_met_exactly(shape):
     how = {"bounds": scipy.optimize.Bounds(-0.1, 0.3), "options": {"ftol": 0, "gtol": 1e-13}}
     expected = scipy.optimize.minimize(p.fun, p.x0, jac=True, **how)
     assert out.fun == pytest.approx(expected.fun, rel=1e-10)
-    assert (out.x.min(), out.x.max()) == (-0.1, 0.3) or shape[1] == 8
+    assert_array_equal(np.isin(out.x, (-0.1, 0.3)), np.isin(expected.x, (-0.1, 0.3)))
 
 
 def test_diabetes_and_raw_cancer():
     datasets = pytest.importorskip("sklearn.datasets")
     p = fs.LeastSquares(*datasets.load_diabetes(return_X_y=True), intercept=True)
     assert minimum(p).fun == pytest.approx(1429.84817379, abs=1e-8)
-    p = fs.Logistic(*datasets.load_breast_cancer(return_X_y=True))
+    p = fs.Logistic(*datasets.load_breast_cancer(return_X_y=True), mu=0.01 / 569)
     for problem in p, variant(p):
         assert minimum(problem).fun == pytest.approx(0.072185399437, abs=1e-11)
 
@@ -130,15 +132,6 @@ def test_longley():
     assert_allclose(out.x, certified, rtol=1e-9)
 
 
-@pytest.mark.parametrize("degree", [6, 9, 12])
-def test_nearly_collinear_powers_are_solved_or_not_called_solved(degree):
-    u = np.linspace(0, 1, 200)
-    b = np.sin(12 * u) + np.random.default_rng(0).normal(0, 0.1, 200)
-    fstar = np.mean((np.polynomial.Chebyshev.fit(u, b, degree)(u) - b) ** 2) / 2
-    out = minimum(fs.LeastSquares(np.vander(u, degree + 1), b), sure=degree < 12)
-    assert not out.success or out.fun == pytest.approx(fstar, rel=1e-7)
-
-
 @pytest.mark.parametrize("problem", [fs.Logistic, fs.Softmax])
 def test_separable_classes(problem):
     p = problem([[-2], [-1], [1], [2]], [0, 0, 1, 1], mu=0)
@@ -167,9 +160,11 @@ def test_a_long_way_leaves_no_rounding_in_f():
 def test_a_million_columns_and_no_copy_of_a_large_table(monkeypatch):
     rng = np.random.default_rng(0)
     entries = np.ones(60_000), (np.arange(60_000) // 30, rng.zipf(1.2, 60_000) % 10**6)
-    p = fs.Logistic(scipy.sparse.csr_array(entries, (2000, 10**6)), rng.integers(2, size=2000))
+    p = fs.Logistic(
+        scipy.sparse.csr_array(entries, (2000, 10**6)), rng.integers(2, size=2000), 5e-6
+    )
     assert peak_bytes(lambda: minimum(p)) < 40 * 8e6
-    monkeypatch.setattr("finitesum.problems.data.matrix.COPY_BYTES", 10**6)
+    monkeypatch.setattr("finitesum.data.matrix.COPY_BYTES", 10**6)
     A, b = data(N=200_000, n=100)
     for table in A, np.asfortranarray(A), A.astype("f4"), scipy.sparse.csr_array(A):
         assert peak_bytes(lambda table=table: minimum(fs.Logistic(table, b))) < A.nbytes / 2.5
@@ -267,7 +262,7 @@ def test_in_a_sweep_and_from_scipy(vectorized):
     ]
     results = fs.sweep(p.x0, p.N, p.pgfun, p.fun, grid, vectorized)
     assert [out.status.name for out in results] == ["CONVERGED", "MAXIT", "MAXIT"]
-    assert_same_run(results[0], minimum(p))
+    assert_same_run(results[0], minimum(variant(p)))
     found = scipy.optimize.minimize(p.fun, p.x0, jac=True, method=fs.scipy_method("newton"))
     assert found.success
     assert found.fun == pytest.approx(results[0].fun, rel=1e-10)

@@ -214,3 +214,13 @@ def test_bad_parameters_and_options():
     for name, value in (*BY_NAME.items(), ("bounds", PAIRS), ("weight_decay", {"a": 1})):
         with pytest.raises(TypeError, match=f"{name} must hold numbers, since x is an array"):
             solve(FLAT, **{name: value})
+
+
+@pytest.mark.parametrize("in_fun", [False, True])
+def test_check_gradient_names_the_array(in_fun):
+    def wrong(g):
+        return g | {"$W/0": 2 * g["$W/0"]}
+
+    full = (lambda x: (fun(x)[0], wrong(fun(x)[1]))) if in_fun else fun
+    with pytest.raises(ValueError, match=r"by \S+, in x\['\$W/0'\]: "):
+        fs.check_gradient(P.x0, P.N, lambda x, idx: wrong(pgfun(x, idx)), full)

@@ -88,7 +88,7 @@ def test_a_valley_from_large_offsets_is_followed_to_its_end(problem, offset):
     p = problem(A + offset * (np.arange(7) < 3), b > 0, 0, intercept=True)
     out = minimum(variant(p))
     assert out.fun == pytest.approx(minimum(p).fun, rel=1e-9)
-    assert out.nit < 30
+    assert out.passes[-1] < 300
 
 
 def test_nothing_of_size_n_squared_is_made():

@@ -12,11 +12,12 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 # A module may import from its own package, and from earlier layers.
 LAYERS = [
     {"arrays", "extras", "failures"},
-    {"named"},
+    {"named", "losses"},
     {"settings"},
     {"rules"},
     {"stepping"},
-    {"options", "objective"},
+    {"options", "objective", "data"},
+    {"newton"},
     {"boundary", "record", "problems"},
     {"saving", "solvers"},
     {"result"},

@@ -8,7 +8,7 @@ import scipy.sparse
 from numpy.testing import assert_allclose, assert_array_equal
 
 import finitesum as fs
-from finitesum.problems.data import matrix
+from finitesum.data import matrix
 from support import assert_same_run, data, output_of, peak_bytes, solve
 
 each_problem = pytest.mark.parametrize("problem", [fs.Logistic, fs.LeastSquares])
@@ -131,7 +131,7 @@ def test_any_two_labels(pair, form):
     A, b = data()
     p = fs.Logistic(A, form(np.where(b > 0, pair[1], pair[0])))
     out = solve(p, maxit=20)
-    assert_same_run(out, solve(fs.Logistic(A, b, mu=0.01 / 60), maxit=20))
+    assert_same_run(out, solve(fs.Logistic(A, b, mu=0), maxit=20))
     assert_array_equal(p.predict(out.x, A), np.where(A @ out.x > 0, pair[1], pair[0]))
 
 

@@ -285,19 +285,21 @@ def test_a_removed_folder_leaves_the_run_in_the_exception(path):
 
 
 @posix_only
-def test_a_full_disk_leaves_the_earlier_file_whole(path):
+def test_a_full_disk_leaves_the_earlier_file_whole_and_the_run_goes_on(path):
     script = f"""
 import resource
 from support import *
 def fill_disk(out):
-    resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))
+    resource.setrlimit(resource.RLIMIT_FSIZE, (100, resource.RLIM_INFINITY))
 try:
     solve(bowl(), checkpoint={str(path)!r}, checkpoint_every=0, callback=fill_disk)
 except OSError as error:
     print(error.errno, error.result.nit)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (resource.RLIM_INFINITY,) * 2)
+    print(fs.Result.load({str(path)!r}).nit, solve(bowl(), start=error.result, maxit=9).nit)
 """
-    assert output_of("-c", script).split() == [str(errno.EFBIG), "2"]
-    assert fs.Result.load(path).nit == 1
+    assert output_of("-c", script).split() == [str(errno.EFBIG), "2", "1", "9"]
+    assert fs.Result.load(path).nit == 9
     assert os.listdir(path.parent) == ["run"]
 
 

@@ -59,7 +59,7 @@ def run(number, method, maxit, start=None):
 
 def newton(**fields):
     return minimum(
-        fs.Softmax(A.astype("f4"), [0, 1, 2, 0, 1], intercept=True), sure=False, **fields
+        fs.Softmax(A.astype("f4"), [0, 1, 2, 0, 1], 0.01 / 5, intercept=True), sure=False, **fields
     )
 
 

@@ -141,3 +141,8 @@ def test_maxiter_may_be_infinite():
 def test_a_stall_has_its_own_status():
     found = fit(jac=lambda x: -grad(x), options={"variance_reduction": True})
     assert (found.status, found.success) == (2, False)
+
+
+def test_pairs_may_mix_numbers_and_arrays_of_one_number():
+    how = {"method": fs.scipy_method("newton"), "bounds": [(np.array([1.0]), 5), (2, None)]}
+    assert_allclose(minimize(bowl().fun, [3.0, 3.0], jac=True, **how).x, [1, 2])

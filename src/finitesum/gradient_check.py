@@ -1,6 +1,7 @@
 """Finding the usual slips in a hand-written gradient."""
 
 import math
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -81,18 +82,35 @@ def _check_at(objective: Objective, given: Array) -> tuple[GradientErrors, Array
     difference_error, slip = _against_differences(objective, x, f, g, eps, batches.size)
     if slip:
         name = "pgfun" if full is None else "fun's gradient"
+
+        def error_within(part: slice) -> float:
+            error, fault = _against_differences(objective, x, f, g, eps, batches.size, part)
+            return error if fault else 0.0
+
         raise ValueError(
-            f"{name} differs from finite differences of f by {difference_error:.1e}: {slip}"
+            f"{name} differs from finite differences of f by {difference_error:.1e}"
+            f"{_culprits(objective, error_within)}: {slip}"
         )
     if full is None:
         return GradientErrors(math.nan, difference_error), g
-    batch_error = norm(batches.mean - g) / (max(norm(g), batches.size) or 1)
+    gap = batches.mean - g
+    batch_error = norm(gap) / (max(norm(g), batches.size) or 1)
     if batch_error > eps**0.6:
         raise ValueError(
-            f"pgfun over all samples differs from fun's gradient by {batch_error:.1e}: "
-            f"{batches.slip(g, x)}"
+            f"pgfun over all samples differs from fun's gradient by {batch_error:.1e}"
+            f"{_culprits(objective, lambda part: norm(gap[part]))}: {batches.slip(g, x)}"
         )
     return GradientErrors(difference_error, batch_error), g
+
+
+def _culprits(objective: Objective, error_within: Callable[[slice], float]) -> str:
+    """Name the arrays of named parameters that hold a good share of the error."""
+    if (layout := objective.layout) is None:
+        return ""
+    errors = [error_within(place) for place in layout.places]
+    pairs = zip(layout.leaves, errors, strict=True)
+    names = [f"x{leaf.path}" for leaf, error in pairs if error > max(errors) / 1000]
+    return f", in {', '.join(names)}" if names else ""
 
 
 class _BatchMean:
@@ -121,10 +139,17 @@ class _BatchMean:
 
 
 def _against_differences(
-    objective: Objective, x: Array, f: float, g: Array, eps: float, batch_norm: float
+    objective: Objective,
+    x: Array,
+    f: float,
+    g: Array,
+    eps: float,
+    batch_norm: float,
+    part: Any = ...,
 ) -> tuple[float, str | None]:
     """Return the least relative error over the widths, and the likely slip if none is small."""
-    rng, reach = np.random.default_rng(0), np.maximum(np.abs(x), 1)
+    rng, reach = np.random.default_rng(0), np.zeros(x.shape)
+    reach[part] = np.maximum(np.abs(x[part]), 1)
     directions = [rng.standard_normal(x.shape) * reach for _ in range(_DIRECTIONS)]
     claimed = np.array([np.vdot(g, d) for d in directions])
 

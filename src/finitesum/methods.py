@@ -1,6 +1,7 @@
 """The functions that run a method."""
 
 import copy
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -19,10 +20,9 @@ from finitesum.options.table import (
 from finitesum.problems.linear_model import LinearModel
 from finitesum.problems.problem import Problem
 from finitesum.result import Result, record_of
-from finitesum.running.endings import raise_if_diverged, warn_if_misleading
+from finitesum.running.endings import announced
 from finitesum.running.run import Run
 from finitesum.running.starting import flat_start, start_from
-from finitesum.settings import weights
 
 Start = ArrayLike | Mapping[Any, Any] | Result
 
@@ -58,6 +58,11 @@ def minimize(problem: Any, opts: RunOptions | None = None, *, x0: Start | None =
     >>> out.success, out.x.round(6).tolist()
     (True, [2.0, -3993.0])
     """
+    return announced(solve(problem, opts, x0))
+
+
+def solve(problem: Any, opts: RunOptions | None, x0: Start | None = None) -> Result:
+    """Return the result of `minimize`, with no warning and no DivergenceError."""
     if not all(hasattr(problem, name) for name in ("x0", "N", "pgfun", "fun")):
         raise TypeError(
             "minimize takes a problem, such as Logistic(A, b) or Problem(x0, N, pgfun, fun); "
@@ -70,9 +75,15 @@ def minimize(problem: Any, opts: RunOptions | None = None, *, x0: Start | None =
     objective = objective._replace(hessian=getattr(problem, "hessian", None))
     options = options_for_minimize(opts, _saved_options(x0) if isinstance(x0, Result) else None)
     if isinstance(problem, LinearModel):
+        if problem.is_plain():
+            objective = objective._replace(model=problem)
         x0 = x0 if x0 is None or isinstance(x0, Result | Mapping) else problem.as_start(x0)
-        if isinstance(options.l1, float) and options.l1:
-            options.l1 = weights("l1", options.l1 * problem.penalized.astype(float))
+        if opts is not None:
+            if "l1" in options.named():
+                options.l1 = problem.spread(options.l1, 0.0)
+            if isinstance(options.bounds, tuple):
+                options.bounds = tuple(map(problem.spread, options.bounds, (-math.inf, math.inf)))
+            options = options.checked()
     return _run(problem.x0 if x0 is None else x0, objective, options)
 
 
@@ -192,7 +203,7 @@ def _run_rule(
 ) -> tuple[Any, Result]:
     if opts is None and isinstance(x0, Result) and isinstance(saved := _saved_options(x0), kind):
         opts = saved
-    out = _run(x0, objective, options_for(kind, opts))
+    out = announced(_run(x0, objective, options_for(kind, opts)))
     return copy.deepcopy(out.x), out
 
 
@@ -202,7 +213,4 @@ def _saved_options(out: Result) -> RunOptions:
 
 def _run(x0: Start, objective: Objective, options: RunOptions) -> Result:
     x0, objective = flat_start(x0, objective)
-    out = Run(start_from(x0, objective, options), objective).complete()
-    raise_if_diverged(out)
-    warn_if_misleading(out)
-    return out
+    return Run(start_from(x0, objective, options), objective).complete()

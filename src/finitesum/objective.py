@@ -30,6 +30,7 @@ class Objective(NamedTuple):
     fun: FullObjective
     hessian: Any = None
     layout: Layout | None = None  # of the named parameters that x stands for
+    model: Any = None  # the ready-made problem, if `fun` is just its data and its loss
 
     @classmethod
     def checked(cls, N: object, pgfun: BatchGradient, fun: FullObjective) -> "Objective":

@@ -13,7 +13,7 @@ from finitesum.objective import Objective
 from finitesum.options.table import METHODS
 from finitesum.record import Status
 from finitesum.result import Result
-from finitesum.running.endings import warn_if_misleading
+from finitesum.running.endings import announced
 from finitesum.running.run import Run
 from finitesum.running.starting import start_from
 from finitesum.settings import one_of, signature, traits_of
@@ -109,9 +109,9 @@ def _minimize(
         objective = Objective.checked(N, batch, full.value)
     opts = METHODS[name](bounds=_sides(bounds), callback=_relay(callback), **_fields(name, options))
     out = Run(start_from(x0, objective, opts), objective).complete()
-    warn_if_misleading(out)
-
-    x, f = (out.x_best, out.fun_best) if out.status is Status.DIVERGED else (out.x, out.fun)
+    x, f = (
+        (out.x_best, out.fun_best) if out.status is Status.DIVERGED else (announced(out).x, out.fun)
+    )
     return scipy.optimize.OptimizeResult(
         x=x,
         fun=f,
@@ -150,7 +150,7 @@ def _sides(bounds: Any) -> Any:
     if bounds is None or isinstance(bounds, scipy.optimize.Bounds):
         return bounds
     pairs = [(-np.inf if a is None else a, np.inf if b is None else b) for a, b in bounds]
-    return tuple(map(np.array, zip(*pairs, strict=True)))
+    return tuple(np.hstack(side) for side in zip(*pairs, strict=True))
 
 
 def _relay(callback: Callable[..., object] | None) -> Callable[[Result], None] | None:

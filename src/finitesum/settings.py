@@ -6,7 +6,7 @@ import functools
 import inspect
 import numbers
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
@@ -52,6 +52,18 @@ def _traits_of(kind: type) -> dict[str, Traits]:
 traits_of: Callable[[type], dict[str, Traits]] = functools.cache(_traits_of)
 
 
+def _nearest(name: str, known: Collection[str]) -> str:
+    close = difflib.get_close_matches(name, known, n=1)
+    return f"Did you mean {close[0]!r}?" if close else f"It has {', '.join(known)}."
+
+
+def refuse_unknown(call: str, keywords: Iterable[str], known: Collection[str]) -> None:
+    """Refuse a keyword under the name that the user called, with the nearest one that exists."""
+    for name in keywords:
+        if name not in known:
+            raise TypeError(f"{call} has no keyword {name!r}. {_nearest(name, known)}")
+
+
 @dataclasses.dataclass(kw_only=True)
 class Settings:
     """Fields that can be set like a MATLAB struct's, except that a misspelt name raises."""
@@ -59,6 +71,7 @@ class Settings:
     __slots__ = ("__dict__", "_named")  # which keeps `_named` out of vars()
 
     def __new__(cls, *args: object, **fields: object) -> Self:
+        refuse_unknown(cls.__name__, fields, traits_of(cls))
         return super().__new__(cls)._naming(frozenset(fields))
 
     def __post_init__(self) -> None:
@@ -69,9 +82,9 @@ class Settings:
     def __setattr__(self, name: str, value: object) -> None:
         names, values = traits_of(type(self)), vars(self)
         if name not in names:
-            close = difflib.get_close_matches(name, names, n=1)
-            hint = f"Did you mean {close[0]!r}?" if close else f"It has {', '.join(names)}."
-            raise AttributeError(f"{type(self).__name__} has no field {name!r}. {hint}")
+            raise AttributeError(
+                f"{type(self).__name__} has no field {name!r}. {_nearest(name, names)}"
+            )
         if name in values:  # so this is not __init__ filling in a default
             self._naming(self.named() | {name})
         values[name] = value

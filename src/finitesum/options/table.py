@@ -8,7 +8,7 @@ from finitesum.rules.adagrad import AdaGrad
 from finitesum.rules.adam import Adam
 from finitesum.rules.rmsprop import RMSProp
 from finitesum.rules.sgd import SGD
-from finitesum.settings import non_negative, setting, traits_of
+from finitesum.settings import non_negative, setting, traits_of, whole
 
 
 @dataclass(kw_only=True)
@@ -53,6 +53,7 @@ class NewtonOptions(RunOptions):
 
     title = "Newton"
 
+    maxit: int = setting(100_000, whole(0), resuming="fresh", stacking="same")
     ftol: float = setting(1e-10, non_negative, resuming="fresh")
 
     def draw_seed(self) -> int:

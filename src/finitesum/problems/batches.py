@@ -8,9 +8,9 @@ import numpy as np
 import scipy
 
 from finitesum.arrays import Array
-from finitesum.problems.data.dataset import Dataset, Samples
-from finitesum.problems.data.rows import DenseRows, WithOnes, with_ones
-from finitesum.problems.losses import Loss
+from finitesum.data.dataset import Dataset, Samples
+from finitesum.data.rows import DenseRows, WithOnes, with_ones
+from finitesum.losses import Loss
 from finitesum.stepping.sparse_gradient import SparseGradient
 
 #: Below this size OpenBLAS stays on one thread. SciPy's copy of it would otherwise fight NumPy's.
@@ -34,7 +34,8 @@ class Batches:
         self._data, self._loss, self._mu = data, loss, mu
         matrix = data.matrix
         if matrix.dense_up_to:
-            self._targets, self._weights = data.targets, data.weights
+            self._targets = data.targets if loss.scores else data.targets.astype(matrix.dtype)
+            self._weights = None if data.weights is None else data.weights.astype(matrix.dtype)
         self._columns = matrix.shape[1]
         self._gemv: Callable[..., Array] = scipy.linalg.get_blas_funcs("gemv", dtype=matrix.dtype)
         self._is_signed = matrix.is_small and loss.slope_by_margin is not None
@@ -51,7 +52,7 @@ class Batches:
         table = self._data.matrix.as_array()
         if self._data.intercept and not self._lacks_ones:
             table = with_ones(table)
-        self._table = table * self._data.targets[:, None] if self._is_signed else table
+        self._table = table * self._targets[:, None] if self._is_signed else table
         return self._table
 
     def _slopes(self, scores: Array, idx: Array) -> Any:
@@ -84,8 +85,9 @@ class Batches:
             slopes = self._slopes(rows.times(x), idx)
         else:
             batch = self._data.batch(idx, x.ndim == 1)
-            rows = batch.rows
-            slopes = batch.weighted(self._loss.slope(rows.times(x), batch.targets))
+            rows, scores = batch.rows, batch.rows.times(x)
+            slopes = batch.weighted(self._loss.slope(scores, batch.targets))
+            slopes = slopes.astype(scores.dtype, copy=False)
         slopes /= len(idx)
         return add_penalty(rows.combined(slopes), x, self._mu, self._data.intercept)
 
@@ -99,6 +101,7 @@ class Batches:
         slopes = self._loss.slope(scores + x[-1:].T if intercept else scores, targets)
         if weights is not None:
             slopes *= weights
+        slopes = slopes.astype(scores.dtype, copy=False)
         values = rows.weighted(slopes)
         if self._mu:
             entries *= self._penalty_shares.take(columns)

@@ -1,26 +1,27 @@
 """The mean of a loss of ``A @ x``, plus a penalty."""
 
 import operator
-from typing import Any
+from typing import Any, Never
 
 import numpy as np
 from numpy import ndarray
 from numpy.typing import ArrayLike
 
 from finitesum.arrays import Array, Shape, is_finite, quiet, real_array
+from finitesum.data.dask_tasks import is_dask, over_rows
+from finitesum.data.dataset import Samples
+from finitesum.data.dense import DenseMatrix
+from finitesum.data.sliced import is_sliced
+from finitesum.data.tables import as_table, in_column_order
+from finitesum.losses import Loss
 from finitesum.problems.batches import Batches, add_penalty
-from finitesum.problems.data.dask_tasks import is_dask, over_rows
-from finitesum.problems.data.dataset import Samples
-from finitesum.problems.data.dense import DenseMatrix
-from finitesum.problems.data.sliced import is_sliced
-from finitesum.problems.data.tables import as_table, column_names, in_column_order
-from finitesum.problems.losses import Loss
 from finitesum.problems.reading import read
 from finitesum.problems.targets import Targets
-from finitesum.settings import non_negative, optional, switch
+from finitesum.settings import non_negative, optional, refuse_unknown, switch
 from finitesum.stepping.sparse_gradient import SparseGradient
 
 _INDEX = np.dtype(np.intp)
+_ARGUMENTS = "mu", "intercept", "sample_weight"
 
 
 class LinearModel:
@@ -30,24 +31,27 @@ class LinearModel:
     """
 
     loss: Loss
+    _targets = Targets()
 
     def __init__(
         self,
         A: Any,
         b: ArrayLike,
-        targets: Targets,
-        mu: float | None,
-        intercept: bool,
-        sample_weight: Any,
+        mu: float = 0.0,
+        *,
+        intercept: bool = False,
+        sample_weight: Any = None,
+        **unknown: Never,
     ) -> None:
-        self._intercept: bool = switch("intercept", intercept)
-        mu = optional(non_negative)("mu", mu)
-        self.data, count = read(A, b, sample_weight, targets, self._intercept)
+        refuse_unknown(type(self).__name__, unknown, _ARGUMENTS)
+        self.intercept: bool = switch("intercept", intercept)
+        self._mu: float = optional(non_negative)("mu", mu) or 0.0
+        columns = {"b": b, "sample_weight": sample_weight}
+        self.data, self.total_weight, self.names = read(A, columns, self._targets, self.intercept)
         self.N: int = self.data.matrix.shape[0]
         self._columns: int = self.data.matrix.shape[1]
-        self._names, self._dtype = column_names(A), self.data.matrix.dtype
-        self._mu = 0.01 / count if mu is None else mu
-        self._shape: Shape = (self._columns + self._intercept, *targets.scores)
+        self._dtype = self.data.matrix.dtype
+        self._shape: Shape = (self._columns + self.intercept, *self._targets.scores)
         self._batches: Batches | None = None
 
     def _decode(self, scores: Array) -> Array:
@@ -77,6 +81,12 @@ class LinearModel:
         ones[self._columns :] = 0
         return ones
 
+    def spread(self, value: Any, on_intercept: float) -> Any:
+        """Return a number for `l1` or a bound as an array that leaves the intercept free."""
+        if not (self.intercept and isinstance(value, float) and value != on_intercept):
+            return value
+        return np.where(self.penalized, value, on_intercept)
+
     def as_start(self, x0: ArrayLike) -> Array:
         """Return a checked starting point in x's shape."""
         x = self._as_points(x0)
@@ -84,9 +94,13 @@ class LinearModel:
             raise ValueError(f"x0 must be one point, of shape {self._shape}; got shape {x.shape}")
         return x.reshape(self._shape)
 
-    def gives(self, fun: object, x: Array) -> bool:
-        """Say whether `fun` at x is just the data and the loss, which a subclass may change."""
-        return getattr(fun, "__func__", None) is LinearModel.fun and x.shape == self._shape
+    def is_plain(self) -> bool:
+        """Say whether f is just the data and the loss, which a subclass may change."""
+        return (
+            type(self).fun is LinearModel.fun
+            and "fun" not in vars(self)
+            and not hasattr(self, "hessian")
+        )
 
     def pgfun(self, x: Array, idx: Array) -> Array:
         """Return the mean gradient of the samples in `idx`, penalty included.
@@ -134,10 +148,10 @@ class LinearModel:
         total, g = self.data.total(_sums, self.loss, x, self.N)
         if g.dtype != x.dtype:
             g = g.astype(np.result_type(x, self._dtype))
-        weights = x[..., :-1] if self._intercept else x
+        weights = x[..., :-1] if self.intercept else x
         squares = np.vecdot(weights, weights)
         f = total / self.N + self._mu * (squares.sum(-1) if self.loss.scores else squares)
-        return f, self._turned(add_penalty(g, x, self._mu, self._intercept))
+        return f, self._turned(add_penalty(g, x, self._mu, self.intercept))
 
     def sparse_pgfun(self, x: Array, idx: Array) -> SparseGradient:
         """Return a batch gradient that has entries only for the batch's own features.
@@ -185,13 +199,13 @@ class LinearModel:
         return self._decode(self._scores(x, A))
 
     def _scores(self, x: Array, A: Any) -> Array:
-        A, x = in_column_order(A, self._names), self._turned(self._as_points(x))
+        A, x = in_column_order(A, self.names), self._turned(self._as_points(x))
         weights = x[..., : self._columns]
         if is_dask(A):
             scores = np.concatenate(over_rows(A, _product, weights), -1)
         else:
             scores = _product(as_table(A), weights)
-        if self._intercept:
+        if self.intercept:
             scores += x[..., -1:]
         if not is_finite(scores):
             raise ValueError("A @ x is not finite: A or x holds NaN or infinity")
@@ -224,18 +238,19 @@ class LinearModel:
         return vars(self) | {"_batches": None}
 
     def __repr__(self) -> str:
-        settings = f"mu={self._mu:.3g}, intercept={self._intercept}"
+        settings = f"mu={self._mu:.3g}, intercept={self.intercept}"
         return f"{type(self).__name__}({self.N} samples, {self._columns} features, {settings})"
 
 
 def _sums(chunk: Samples, loss: Loss, x: Array, N: int) -> tuple[Any, Array]:
     """Return a chunk's sum of losses, and its share of the gradient."""
     rows, targets = chunk.rows, chunk.targets
-    scores = rows.times(x)
-    slopes = chunk.weighted(loss.slope(scores, targets))
+    scores = chunk.scores(x)
+    losses, slopes = map(chunk.weighted, loss.value_and_slope(scores, targets))
     slopes /= N
-    losses = chunk.weighted(loss.value(scores, targets))
-    return np.add.reduce(losses, -1, np.float64), rows.combined(slopes)
+    return np.add.reduce(losses, -1, np.float64), rows.combined(
+        slopes.astype(scores.dtype, copy=False)
+    )
 
 
 def _product(A: Any, x: Array) -> Array:

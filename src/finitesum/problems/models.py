@@ -5,10 +5,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from finitesum import losses
 from finitesum.arrays import Array, quiet
-from finitesum.problems import losses, targets
+from finitesum.newton.scale import robust_delta
+from finitesum.problems import targets
 from finitesum.problems.linear_model import LinearModel
-from finitesum.settings import positive
+from finitesum.settings import optional, positive
 
 
 class LeastSquares(LinearModel):
@@ -40,19 +42,7 @@ class LeastSquares(LinearModel):
     array([2., 1.])
     """
 
-    def __init__(
-        self,
-        A: Any,
-        b: ArrayLike,
-        mu: float = 0.0,
-        *,
-        intercept: bool = False,
-        sample_weight: Any = None,
-    ) -> None:
-        self.loss = losses.SquaredError()
-        super().__init__(
-            A, b, targets.Targets(), 0.0 if mu is None else mu, intercept, sample_weight
-        )
+    loss = losses.SquaredError()
 
 
 class Huber(LinearModel):
@@ -63,8 +53,10 @@ class Huber(LinearModel):
 
     Parameters
     ----------
-    delta : float, default 1
-        The size of residual, in the units of b, from which a sample counts as an outlier.
+    delta : float, optional
+        The size of residual, in the units of b, from which a sample counts as an outlier. The
+        default is 1.345 times a robust scale of the fit's own residuals, as in statsmodels' RLM.
+        Finding it takes a few fits, when the problem is made.
 
     Examples
     --------
@@ -75,19 +67,18 @@ class Huber(LinearModel):
     """
 
     def __init__(
-        self,
-        A: Any,
-        b: ArrayLike,
-        mu: float = 0.0,
-        *,
-        intercept: bool = False,
-        sample_weight: Any = None,
-        delta: float = 1.0,
+        self, A: Any, b: ArrayLike, mu: float = 0.0, *, delta: float | None = None, **shared: Any
     ) -> None:
-        self.loss = losses.HuberLoss(positive("delta", delta))
-        super().__init__(
-            A, b, targets.Targets(), 0.0 if mu is None else mu, intercept, sample_weight
+        delta = optional(positive)("delta", delta)
+        super().__init__(A, b, mu, **shared)
+        self.loss: losses.HuberLoss = losses.HuberLoss(
+            delta or robust_delta(self.data.in_float64(), self.mu)
         )
+
+    @property
+    def delta(self) -> float:
+        """The number in use."""
+        return self.loss.delta
 
 
 class Poisson(LinearModel):
@@ -103,19 +94,7 @@ class Poisson(LinearModel):
     array([8.])
     """
 
-    def __init__(
-        self,
-        A: Any,
-        b: ArrayLike,
-        mu: float = 0.0,
-        *,
-        intercept: bool = False,
-        sample_weight: Any = None,
-    ) -> None:
-        self.loss = losses.PoissonLoss()
-        super().__init__(
-            A, b, targets.Counts(), 0.0 if mu is None else mu, intercept, sample_weight
-        )
+    loss, _targets = losses.PoissonLoss(), targets.Counts()
 
     def _decode(self, scores: Array) -> Array:
         return np.asarray(quiet().run(np.exp, scores))
@@ -127,17 +106,10 @@ class Classifier(LinearModel):
     _labels: type[targets.Labels]
 
     def __init__(
-        self,
-        A: Any,
-        b: ArrayLike,
-        mu: float | None = None,
-        *,
-        intercept: bool = False,
-        sample_weight: Any = None,
-        classes: ArrayLike | None = None,
+        self, A: Any, b: ArrayLike, mu: float = 0.0, *, classes: Any = None, **shared: Any
     ) -> None:
-        labels = self._labels(classes)
-        super().__init__(A, b, labels, mu, intercept, sample_weight)
+        self._targets = labels = self._labels(classes)
+        super().__init__(A, b, mu, **shared)
         self.classes = labels.classes
         is_signs = isinstance(labels, targets.Signs)
         self.loss = losses.LogLoss() if is_signs else losses.CrossEntropy(len(self.classes))
@@ -159,8 +131,8 @@ class Logistic(Classifier):
     ----------
     b : array_like
         One label per sample: any two values, of which the larger is +1.
-    mu : float, optional
-        The weight of the penalty. The default is 0.01 over N, or over the sum of the weights.
+    mu : float, default 0
+        The weight of the penalty. Classes that can be separated have no minimum without one.
     classes : array_like, optional
         The labels in order, for data that lacks some of them.
 
@@ -172,7 +144,7 @@ class Logistic(Classifier):
     Examples
     --------
     >>> import finitesum as fs
-    >>> p = fs.Logistic([[1.0, 0.2], [-1.0, 0.1], [2.0, -0.3]], ["yes", "no", "yes"])
+    >>> p = fs.Logistic([[1.0, 0.2], [-1.0, 0.1], [2.0, -0.3]], ["yes", "no", "yes"], mu=0.01)
     >>> x = fs.minimize(p, fs.Options(verbose=0)).x
     >>> p.predict(x, [[3.0, 0.0], [-3.0, 0.0]]).tolist()
     ['yes', 'no']
@@ -194,7 +166,7 @@ class Softmax(Classifier):
     Examples
     --------
     >>> import finitesum as fs
-    >>> p = fs.Softmax([[0], [1], [2]], ["low", "middle", "top"], intercept=True)
+    >>> p = fs.Softmax([[0], [1], [2]], ["low", "middle", "top"], mu=0.01, intercept=True)
     >>> x = fs.minimize(p, fs.Options(verbose=0)).x
     >>> x.shape, p.predict(x, [[1.1]]).tolist()
     ((2, 3), ['middle'])

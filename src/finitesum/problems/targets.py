@@ -1,6 +1,6 @@
 """The ways to read b: as values, counts or class labels.
 
-b may come in pieces. So each piece gives a `summary`, `learn` takes the summary of them all, and
+b may come in pieces. So each piece gives a `summary`, `learn` takes the list of them, and
 then any piece can be encoded.
 """
 
@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from finitesum.arrays import Array, is_finite, quiet
-from finitesum.problems.data.tables import as_numbers, label_order
+from finitesum.data.tables import as_labels, as_numbers, label_order
 
 #: More distinct labels than this are surely measurements, not classes.
 _MOST_CLASSES = 50_000
@@ -26,15 +26,14 @@ class Targets:
         values = as_numbers(b, "b")
         return np.array([values.min(), values.max()], np.float64)
 
-    def learn(self, b: Any, summary: Array, dtype: np.dtype[Any]) -> None:
-        """Check the summary of all of b, and keep what `encode` needs."""
-        self._dtype = dtype
-        if not is_finite(quiet().run(summary.astype, dtype)):
+    def learn(self, b: Any, summaries: list[Array], dtype: np.dtype[Any]) -> None:
+        """Check the summaries of all of b, and keep what `encode` needs."""
+        if not is_finite(quiet().run(np.array, summaries, dtype)):
             raise ValueError(f"b must be finite in {dtype}, but it holds NaN or infinity")
 
     def encode(self, b: Any) -> Array:
         """Return the targets that the loss takes."""
-        return np.array(as_numbers(b, "b").ravel(), self._dtype)
+        return np.array(as_numbers(b, "b").ravel(), np.float64)
 
     def weight_by_class(self, b: Any, weights: Array) -> Any:
         """Return the weight of each class that must have some."""
@@ -47,10 +46,10 @@ class Targets:
 class Counts(Targets):
     """Values of 0 or more."""
 
-    def learn(self, b: Any, summary: Array, dtype: np.dtype[Any]) -> None:
-        super().learn(b, summary, dtype)
-        if summary[0] < 0:
-            raise ValueError(f"the counts b must not be negative; got {summary[0]}")
+    def learn(self, b: Any, summaries: list[Array], dtype: np.dtype[Any]) -> None:
+        super().learn(b, summaries, dtype)
+        if (least := np.min(summaries)) < 0:
+            raise ValueError(f"the counts b must not be negative; got {least}")
 
 
 class Labels(Targets):
@@ -58,16 +57,17 @@ class Labels(Targets):
 
     def __init__(self, named: Any) -> None:
         self._is_named = named is not None
-        self.classes: Array = np.asarray(named)
+        self.classes: Array = as_labels(named)
         if self._is_named and (
-            self.classes.ndim != 1 or len(distinct(self.classes, "classes")) < len(self.classes)
+            np.ndim(named) != 1 or len(distinct(self.classes, "classes")) < len(self.classes)
         ):
             raise ValueError(f"classes must be a list of distinct labels; got {named!r:.80}")
 
     def summary(self, b: Any) -> Array:
-        return distinct(np.asarray(b).ravel(), "the labels b")
+        return distinct(as_labels(b), "the labels b")
 
-    def learn(self, b: Any, summary: Array, dtype: np.dtype[Any]) -> None:
+    def learn(self, b: Any, summaries: list[Array], dtype: np.dtype[Any]) -> None:
+        summary = self.summary(np.concatenate(summaries)) if summaries[1:] else summaries[0]
         self._found, self._dtype = summary, dtype
         if not self._is_named:
             order = label_order(b)
@@ -84,7 +84,9 @@ class Labels(Targets):
         return self._places.take(self._ranks(b))
 
     def weight_by_class(self, b: Any, weights: Array) -> Any:
-        return np.bincount(self._ranks(b), weights.astype(np.float64), len(self._found))
+        return np.bincount(
+            self._ranks(b), np.asarray(weights, np.float64).ravel(), len(self._found)
+        )
 
     def check_weights(self, totals: Any) -> None:
         if not (self._is_named or totals.all()):
@@ -94,7 +96,7 @@ class Labels(Targets):
             )
 
     def _ranks(self, b: Any) -> Array:
-        labels, found = np.asarray(b).ravel(), self._found
+        labels, found = as_labels(b), self._found
         return np.asarray(labels == found[1] if len(found) == 2 else np.searchsorted(found, labels))
 
     def _take_count(self, count: int, found: str) -> None:

@@ -47,12 +47,12 @@ def _saved_step_size(alpha: Any) -> object:
     return Unsaved.SCHEDULE if callable(alpha) and not isinstance(alpha, Cosine) else alpha
 
 
-def scheduled(schedule: Callable[[int], float], k: int) -> float:
+def scheduled(schedule: Any, k: int) -> float:
     """Return the checked value of a schedule at step k."""
     alpha = schedule(k)
     if type(alpha) is not float or not 0 <= alpha < math.inf:
         alpha = non_negative(f"the value of the schedule alpha({k})", alpha)
-    return alpha
+    return alpha  # type: ignore[no-any-return]
 
 
 class Slot(NamedTuple):

@@ -26,11 +26,12 @@ def outcome(state: RunState, solver: Solver, ending: Ending, point: Point) -> Ou
     if ending.status is not Status.CONVERGED:
         message += f". f went from {first_f:.6g} to {point.f:.6g}"
         if first_norm > 0:
-            share = float(f"{100 * point.norm / first_norm:.2g}")
-            message += f", and the gradient norm is {share:g}% of its first value"
+            ratio = point.norm / first_norm
+            share = f"{ratio:.0%} of" if 0.01 <= ratio <= 1 else f"{ratio:.2g} times"
+            message += f", and the gradient norm is {share} its first value"
     message = f"{message}. {ending.advice}".rstrip()
     warning = message if ending.warns else ""
-    if point.f > first_f:
+    if point.f > first_f and not warning and ending.status is not Status.CONVERGED:
         warning = (
             f"f ended at {point.f:.6g}, above its first value of {first_f:.6g}. The best "
             f"point, with f = {best.f:.6g}, is x_best. Try a smaller alpha or scaled data."
@@ -47,17 +48,14 @@ def diverged(state: RunState, solver: Solver, fault: str) -> Outcome:
     return Outcome(Status.DIVERGED, message, solver.k, state.last, state.best)
 
 
-def raise_if_diverged(out: Result) -> None:
-    """Raise the DivergenceError that carries a diverged run."""
+def announced(out: Result, category: type[ConvergenceWarning] = ConvergenceWarning) -> Result:
+    """Return a run's result, but raise if it diverged, and warn if it could be taken for good."""
     if out.status is Status.DIVERGED:
         error = DivergenceError(out.message)
         error.result = out
         raise error
-
-
-def warn_if_misleading(out: Result) -> None:
-    """Warn the user's own code of an ending that could be mistaken for a good one."""
-    if out.status is not Status.DIVERGED and (text := record_of(out)[1].warning):
-        warning = ConvergenceWarning(text)
+    if text := record_of(out)[1].warning:
+        warning = category(text)
         warning.result = out  # a filter may turn it into an error
         warn_caller(warning)
+    return out

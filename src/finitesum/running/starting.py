@@ -99,7 +99,7 @@ def _check_same_problem(saved: RunState, outcome: Outcome, objective: Objective)
     if has_changed and all(objective.value(point.x)[0] == f for _ in range(3)):  # and not by chance
         raise ValueError(
             f"cannot resume: fun no longer gives the saved value. At the run's point f was "
-            f"{point.f!r} and is now {f!r}, so the data or the objective differ. To start anew "
+            f"{point.f!r} and is now {f!r}, so the data, mu or delta differ. To start anew "
             "from that point, pass the run's x."
         )
 

@@ -64,7 +64,7 @@ class Checkpoint:
             saved, _ = schema.read(self._path)
             if saved.setup.call == ours.setup.call:
                 return saved.with_options(ours.options)
-            if _is_same(saved, ours):
+            if _leads_to(saved, ours):
                 return ours
         load = f"Result.load({self._path!r})"
         call = f"minimize(problem, x0={load})"
@@ -77,8 +77,12 @@ class Checkpoint:
         )
 
 
-def _is_same(a: RunState, b: RunState) -> bool:
+def _leads_to(saved: RunState, ours: RunState) -> bool:
+    """Say whether the file holds our state or an earlier one of it, as after a failed write."""
     # The log has clock readings, so not even a fresh run with the same seed passes for the old one.
-    names = {(s.options.title, s.N, s.setup.seed, s.snapshot.k) for s in (a, b)}
-    pairs = (a.log, b.log), (a.snapshot.x, b.snapshot.x)
-    return len(names) == 1 and all(np.array_equal(*pair, equal_nan=True) for pair in pairs)
+    is_one_run = len({(s.options.title, s.N, s.setup.seed) for s in (saved, ours)}) == 1
+    start_of_log = ours.log[:, : saved.log.shape[1]]
+    if not (is_one_run and np.array_equal(saved.log, start_of_log, equal_nan=True)):
+        return False
+    before, now = saved.snapshot, ours.snapshot
+    return before.k < now.k or (before.k == now.k and np.array_equal(before.x, now.x))

@@ -1,6 +1,5 @@
 """A lock on a path, which the operating system lifts when its process dies."""
 
-import contextlib
 import errno
 import os
 import sys
@@ -50,9 +49,19 @@ class Lock:
     def release(self) -> None:
         """Let go, and leave no file behind."""
         if self._descriptor is not None:
-            with contextlib.suppress(OSError):
-                self._path.unlink()
+            # Deleting first keeps others from locking a file that is about to go. Windows refuses
+            # to delete an open file, which protects them as well, so there it is closed first.
+            is_deleted = self._delete()
             os.close(self._descriptor)
             self._descriptor = None
+            if not is_deleted:
+                self._delete()
         if _held.get(self._key) is self:
             del _held[self._key]
+
+    def _delete(self) -> bool:
+        try:
+            self._path.unlink(missing_ok=True)
+        except OSError:
+            return False
+        return True

@@ -7,7 +7,7 @@ from finitesum.options.table import NewtonOptions
 from finitesum.record import RunState
 from finitesum.solvers.base import Solver
 from finitesum.solvers.minibatch import Minibatch
-from finitesum.solvers.newton.solver import Newton
+from finitesum.solvers.newton import Newton
 from finitesum.solvers.svrg import SVRG, GuardedSVRG
 
 

@@ -2,14 +2,14 @@
 
 import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from time import perf_counter
 
 from finitesum.arrays import Array, norm, quiet
 from finitesum.objective import BatchGradient, Objective
 from finitesum.options.shared import MethodOptions
 from finitesum.record import Point, RunState, Status
-from finitesum.rules.base import StepSize, scheduled
+from finitesum.rules.base import scheduled
 from finitesum.solvers.base import Ending, Solver, Unsound
 from finitesum.solvers.sampling import batches
 from finitesum.solvers.timetable import Timetable
@@ -25,18 +25,18 @@ def take_steps(
     updater: Updater,
     gradient: BatchGradient,
     samples: Iterator[Array],
-    alpha: StepSize | None,
+    schedule: Callable[[int], float] | None,
     until: int,
     deadline: float,
 ) -> None:
     """The one loop, for single runs and for stacks of them. It stops at step `until`."""
     x, step, silently = updater.x, updater.step, quiet().run
-    schedule, timed = alpha if callable(alpha) else None, deadline < math.inf
+    timed = deadline < math.inf
     for idx in itertools.islice(samples, until - updater.k):
         # A copy of x would cost a sparse step more than all the rest.
         g = gradient(_read_only(x) if updater.has_seen_sparse else x.copy(), idx)
         if schedule is not None:
-            updater.set_alpha(scheduled(schedule, updater.k + 1))
+            updater.set_alpha(schedule(updater.k + 1))
         silently(step, g)
         if timed and perf_counter() >= deadline:
             break
@@ -61,6 +61,7 @@ class Minibatch(Solver):
         self._last, k = start.last, start.snapshot.k
         self._region = region_of(start.snapshot.x, options.bounds, options.l1)
         self._gradient = objective.pgfun
+        self._first_step = self._last_move = k  # the last step at which a schedule was not zero
         self._needs_gradient = "gtol" if options.gtol is not None else None
         self._timetable = Timetable(options, start.N)
         self._next_log = self._timetable.next_log(start.last.k) if start.log.size else 0
@@ -82,8 +83,13 @@ class Minibatch(Solver):
         return min(self._next_log, self._timetable.end, k - k % _CHECK_EVERY + _CHECK_EVERY)
 
     def advance(self, deadline: float) -> None:
-        alpha = self._options.alpha
+        alpha = self._scheduled if callable(self._options.alpha) else None
         take_steps(self.updater, self._gradient, self.samples, alpha, self.next_pause(), deadline)
+
+    def _scheduled(self, k: int) -> float:
+        if alpha := scheduled(self._options.alpha, k):
+            self._last_move = k
+        return alpha
 
     def is_due_to_log(self) -> bool:
         return self.updater.k == self._next_log
@@ -104,8 +110,17 @@ class Minibatch(Solver):
         if self.updater.k < self._timetable.end:
             return None
         limit = "maxit" if self._options.epochs is None else "epochs"
-        advice = f"To go on, pass the result as x0 and raise {limit}. {USE_MINIMIZE}"
-        return Ending(Status.MAXIT, f"Used up the {self.k} steps that {limit} allows", advice)
+        cause = f"Used up the {self.k} steps that {limit} allows"
+        if not callable(self._options.alpha) or self._last_move == self.k:
+            advice = f"To go on, pass the result as x0 and raise {limit}. {USE_MINIMIZE}"
+            return Ending(Status.MAXIT, cause, advice)
+        advice = (
+            f"The schedule is spent: alpha has been 0 since step {self._last_move + 1}. To go on, "
+            "give a longer one. It counts steps, not epochs."
+        )
+        # A schedule that fits its run is zero at the last step alone.
+        is_wasted = self.k - self._last_move > 1 or self._last_move == self._first_step
+        return Ending(Status.MAXIT, cause, advice, warns=is_wasted)
 
     def last_point(self) -> Point:
         return self._evaluate(self.snapshot().x)[0]

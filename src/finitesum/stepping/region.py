@@ -77,10 +77,6 @@ class Region(NamedTuple):
         """Return the region of the coordinates that `select` takes from an array like x."""
         return Region(*(a if a is None or not a.ndim else select(a) for a in self))  # type: ignore[arg-type]
 
-    def flat(self) -> "Region":
-        """Return the region of x as a flat float64 vector."""
-        return self.part(lambda array: array.astype(np.float64).ravel())
-
     def clip(self, x: Array) -> None:
         """Move x within the bounds, in place."""
         np.maximum(x, self.lower, out=x)
@@ -114,10 +110,27 @@ class Region(NamedTuple):
         is_open = (self.lower == -np.inf) & (self.upper == np.inf)
         return np.broadcast_to(is_open if self.l1 is None else is_open & (self.l1 == 0), size)
 
-    def is_open_along(self, x: Array) -> bool:
-        """Say whether x can grow for ever, meeting no bound and no penalty."""
-        walls = np.where(x > 0, self.upper, self.lower)[x != 0]
-        return bool(np.isinf(walls).all()) and not self.penalty(x)
+    def is_inside(self, x: Array) -> Array:
+        """Return a mask of the coordinates that are neither on a bound nor at the kink of l1."""
+        is_inside = (self.lower < x) & (x < self.upper)
+        return is_inside if self.l1 is None else is_inside & ((x != 0) | (self.l1 == 0))
+
+    def is_open_along(self, d: Array) -> Array:
+        """Return a mask of the coordinates that can follow d for ever, with no bound or penalty."""
+        is_open = np.isinf(np.where(d > 0, self.upper, self.lower))
+        return np.asarray(is_open if self.l1 is None else is_open & (self.l1 == 0))
+
+    def penalty_slope(self, x: Array, d: Array, is_leaving: bool) -> float:
+        """Return the slope of the penalty along d, on leaving x or on arriving there."""
+        if self.l1 is None:
+            return 0.0
+        at_kink = np.abs(d) if is_leaving else -np.abs(d)
+        return float(np.sum(self.l1 * np.where(x == 0, at_kink, np.sign(x) * d)))
+
+
+def distances_to_walls(x: Array, d: Array, low: Array, high: Array) -> Array:
+    """Return for each coordinate the t at which ``x + t d`` leaves a box."""
+    return np.where(d == 0, np.inf, (np.where(d > 0, high, low) - x) / d)
 
 
 def region_of(x: Array, bounds: object, l1: Any) -> Region | None:

@@ -7,8 +7,10 @@ from typing import Any
 import numpy as np
 
 from finitesum.arrays import Array, refuse_masked
+from finitesum.failures import warn_caller
 from finitesum.named import Layout, mapped
 from finitesum.rules.base import Rule, StepSize, check_usable, scheduled
+from finitesum.rules.schedules import Cosine
 from finitesum.settings import optional, weights, whole
 from finitesum.stepping.group import Group
 from finitesum.stepping.region import checked_bounds, region_of
@@ -126,7 +128,12 @@ class Stepper:
             The gradient at x. It is neither changed nor kept. If it is refused, nothing changes.
         """
         if callable(alpha := self._rule.alpha):
-            self._updater.set_alpha(scheduled(alpha, self._updater.k + 1))
+            k = self._updater.k
+            if isinstance(alpha, Cosine) and k == alpha.steps and not alpha.final:
+                warn_caller(
+                    UserWarning(f"The schedule is spent: after step {k}, x stays as it is.")
+                )
+            self._updater.set_alpha(scheduled(alpha, k + 1))
         self._updater.step(g)
 
     def __reduce__(self) -> tuple[Any, ...]:

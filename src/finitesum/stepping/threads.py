@@ -7,10 +7,12 @@ parameters 11 to 20% slower. These helpers are daemons, so they never hold up Py
 import contextlib
 import contextvars
 import functools
+import itertools
 import os
 import queue
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any
 
 Job = Callable[[], None]
 
@@ -87,3 +89,16 @@ def run_together(jobs: Sequence[Job]) -> None:
         for task in tasks:
             task.cancel()
         raise
+
+
+def in_turns(jobs: Iterable[Callable[[], Any]]) -> Iterator[Any]:
+    """Yield the jobs' results in order, running as many at a time as there are threads."""
+    waiting, count = iter(jobs), default_threads()
+    while turn := list(itertools.islice(waiting, count)):
+        results: list[Any] = [None] * len(turn)
+
+        def keep(i: int, turn: Any = turn, results: Any = results) -> None:
+            results[i] = turn[i]()
+
+        run_together([functools.partial(keep, i) for i in range(len(turn))])
+        yield from results

@@ -1,6 +1,5 @@
 """Rows together with their targets, and sums over all of them."""
 
-import functools
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
@@ -8,14 +7,12 @@ import numpy as np
 import scipy
 
 from finitesum.arrays import Array
-from finitesum.problems.data.dense import DenseMatrix
-from finitesum.problems.data.matrix import Matrix
-from finitesum.problems.data.rows import Rows, WithOnes
-from finitesum.problems.data.sliced import mapped_if_plain
-from finitesum.problems.data.sparse import SparseMatrix
-from finitesum.problems.data.tables import as_table
-
-_add_in_float64 = functools.partial(np.add, dtype=np.float64)
+from finitesum.data.dense import DenseMatrix
+from finitesum.data.matrix import Matrix
+from finitesum.data.rows import Rows, WithOnes
+from finitesum.data.sliced import mapped_if_plain
+from finitesum.data.sparse import SparseMatrix
+from finitesum.data.tables import as_table
 
 
 class Samples(NamedTuple):
@@ -25,6 +22,10 @@ class Samples(NamedTuple):
     targets: Array
     weights: Array | None
     start: int = 0  # the first row's place, in a chunk
+
+    def scores(self, x: Array) -> Any:
+        """Return ``A @ x``, with the intercept."""
+        return self.rows.times(x)
 
     def weighted(self, values: Array) -> Array:
         """Return one value per sample, times the sample's weight."""
@@ -41,11 +42,15 @@ def as_matrix(A: Any, detach: bool = True) -> Matrix:
 
 
 def add_up(parts: Iterable[tuple[Any, ...]]) -> tuple[Any, ...]:
-    """Add tuples entry by entry and in order, in float64 if there are several."""
+    """Add tuples entry by entry and in order, in float64 if there are several. Lists are joined."""
     total: tuple[Any, ...] = ()
     for part in parts:
-        total = tuple(map(_add_in_float64, total, part)) if total else part
+        total = tuple(map(_added, total, part)) if total else part
     return total
+
+
+def _added(a: Any, b: Any) -> Any:
+    return a + b if isinstance(a, list) else np.add(a, b, dtype=np.float64)
 
 
 class Dataset(NamedTuple):
@@ -70,14 +75,6 @@ class Dataset(NamedTuple):
         """Return the same samples, converted once and for all if they are few."""
         return self._replace(matrix=self.matrix.in_float64())
 
-    def first_rows(self) -> Any:
-        """Return the array of the first chunk."""
-        return next(self.matrix.chunks())[1].array
-
-    def least_weight(self) -> float:
-        """Return the least weight that is not zero."""
-        return 1.0 if self.weights is None else float(self.weights[self.weights > 0].min())
-
     def subset(self, idx: Array) -> "Dataset":
         """Return some of the samples, in memory."""
         weights = None if self.weights is None else self.weights[idx]
@@ -89,8 +86,7 @@ class Dataset(NamedTuple):
 
     def total(self, job: Callable[..., tuple[Any, ...]], *arguments: Any) -> tuple[Any, ...]:
         """Add up ``job(chunk, *arguments)`` over the chunks."""
-        chunks = self.matrix.chunks()
-        return add_up(job(self._samples(rows, where), *arguments) for where, rows in chunks)
+        return add_up(job(chunk, *arguments) for chunk in self.chunks())
 
     def batch(self, idx: Array, is_single: bool) -> Samples:
         """Return the samples in idx, for use with a single vector or with several."""

@@ -5,9 +5,10 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+import scipy
 
 from finitesum.arrays import Array
-from finitesum.problems.data.rows import ListedRows, Rows
+from finitesum.data.rows import ListedRows, Rows
 
 #: How much of a matrix is worked on at once.
 CHUNK_BYTES = 8 << 20
@@ -44,6 +45,15 @@ class Matrix(ABC):
     @abstractmethod
     def whole(self) -> Any:
         """Return the array that holds the data."""
+
+    def find_flaw(self) -> tuple[int, int] | None:
+        """Return the row and the column of the first entry that is NaN or infinite."""
+        for where, rows in self.chunks():
+            if not rows.is_finite():
+                entries = scipy.sparse.coo_array(rows.array)
+                first = np.isfinite(entries.data).argmin()
+                return int(where.start + entries.row[first]), int(entries.col[first])
+        return None
 
     def as_array(self) -> Array:
         """Return all rows as one C-ordered array."""

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from finitesum.arrays import Array, real_array, working_dtype
-from finitesum.problems.data import matrix
-from finitesum.problems.data.memmaps import FileView, MappedFile, is_mapped
-from finitesum.problems.data.rows import DenseRows, ListedRows, UnreadRows
-from finitesum.problems.data.sliced import rows_by_slices
+from finitesum.data import matrix
+from finitesum.data.memmaps import FileView, MappedFile, is_mapped
+from finitesum.data.rows import DenseRows, ListedRows, UnreadRows
+from finitesum.data.sliced import rows_by_slices
 
 
 class DenseMatrix(matrix.Matrix):

@@ -9,8 +9,8 @@ import numpy as np
 import scipy
 
 from finitesum.arrays import Array, working_dtype
-from finitesum.problems.data import matrix
-from finitesum.problems.data.rows import CompressedRows, ListedRows, Rows, sharing
+from finitesum.data import matrix
+from finitesum.data.rows import CompressedRows, ListedRows, Rows, sharing
 
 #: A sparse matrix this narrow may keep a dense copy, for small batches.
 _DENSE_COPY_COLUMNS = 2000
@@ -18,6 +18,8 @@ _DENSE_COPY_COLUMNS = 2000
 _LISTED_ENTRY_COST, _LISTED_SETUP_COST = 16, 20_000
 #: Non-zeros in a batch from which SciPy's slicing pays for its set-up.
 _COMPRESSED_FROM = 10_000
+#: Non-zeros from which the chunks come in pairs, for two threads to share.
+_SHARED_FROM = 600_000
 
 
 class SparseMatrix(matrix.Matrix):
@@ -84,14 +86,15 @@ class SparseMatrix(matrix.Matrix):
     def _views(self) -> list[tuple[slice, Any]]:
         csr, (N, n) = self._csr, self.shape
         # Each chunk costs a vector of length n, so it must hold several times as much.
-        count = 1 + csr.nnz // max(matrix.CHUNK_BYTES // 2, 8 * n)
+        count = 1 + csr.nnz // max(matrix.CHUNK_BYTES // 4, 8 * n)
+        count += count % 2 and csr.nnz > max(_SHARED_FROM, 8 * n)
         views = []
         for start, stop in itertools.pairwise(np.unique(np.linspace(0, N, count + 1).astype(int))):
             edges = csr.indptr[start : stop + 1]
             own = slice(edges[0], edges[-1])
             parts = csr.data[own], csr.indices[own], edges - edges[0]
             part = csr if count == 1 else sharing(type(csr), (stop - start, n), *parts)
-            views.append((slice(start, stop), CompressedRows(part)))
+            views.append((slice(start, stop), CompressedRows(part, self.is_small)))
         return views
 
     @cached_property

@@ -4,6 +4,7 @@
 along leading axes.
 """
 
+import math
 from collections.abc import Callable
 from functools import cached_property
 from typing import Any, Protocol
@@ -41,6 +42,13 @@ class WithOnes:
     def column_counts(self) -> Any:
         return self._rows.column_counts()  # of the features alone
 
+    def combined_squares(self, weights: Array) -> Any:
+        ones = weights.sum(-1, keepdims=True)
+        return np.concatenate((self._rows.combined_squares(weights), ones), -1)
+
+    def select(self, columns: Array) -> "WithOnes":
+        return WithOnes(self._rows.select(columns[:-1]))
+
     def squared(self) -> "WithOnes":
         return WithOnes(self._rows.squared())
 
@@ -74,6 +82,14 @@ class DenseRows:
 
     def times(self, x: Array) -> Any:
         return x @ self.array.T
+
+    def combined_squares(self, weights: Array) -> Any:
+        if weights.ndim > 1:
+            return self.squared().combined(weights)
+        return np.einsum("i,ij,ij->j", weights, self.array, self.array)
+
+    def select(self, columns: Array) -> "DenseRows":
+        return DenseRows(self.array.take(columns, 1))
 
     def squared(self) -> "DenseRows":
         return DenseRows(np.square(self.array, dtype=np.float64))
@@ -113,25 +129,36 @@ class UnreadRows(DenseRows):
 
 
 class CompressedRows:
-    """Rows in a SciPy CSR array: fast per non-zero, but slow to set up."""
+    """Rows in a CSR or CSC array of SciPy: fast per non-zero, but slow to set up."""
 
-    def __init__(self, csr: Any) -> None:
-        self.array, self._transposed = (
-            csr,
-            sharing(scipy.sparse.csc_array, csr.shape[::-1], csr.data, csr.indices, csr.indptr),
-        )
+    def __init__(self, csr: Any, may_copy: bool = True) -> None:
+        self._may_copy = may_copy  # whether it may keep its squares, and a copy by columns
+        other = scipy.sparse.csc_array if csr.format == "csr" else scipy.sparse.csr_array
+        self.array = csr
+        self._transposed = sharing(other, csr.shape[::-1], csr.data, csr.indices, csr.indptr)
 
     has_ones = False
-    _is_binary: bool | None = None
+    _squared: Any = None
+    _by_columns: Any = None
+
+    def select(self, columns: Array) -> "CompressedRows":
+        if not self._may_copy:
+            return CompressedRows(self.array[:, columns])
+        if self._by_columns is None:
+            self._by_columns = self.array.tocsc()
+        return CompressedRows(self._by_columns[:, columns])
+
+    def combined_squares(self, weights: Array) -> Any:
+        return self.squared().combined(weights)
 
     def squared(self) -> "CompressedRows":
-        csr = self.array
-        if self._is_binary is None:
-            self._is_binary = bool(csr.nnz == 0 or csr.data.min() == 1 == csr.data.max())
-        if self._is_binary:
-            return self
-        squares = np.square(csr.data, dtype=np.float64)
-        return CompressedRows(sharing(type(csr), csr.shape, squares, csr.indices, csr.indptr))
+        if (squared := self._squared) is None:
+            csr, squared = self.array, self
+            if csr.nnz and not csr.data.min() == 1 == csr.data.max():
+                parts = np.square(csr.data, dtype=np.float64), csr.indices, csr.indptr
+                squared = CompressedRows(sharing(type(csr), csr.shape, *parts))
+            self._squared = squared if self._may_copy else None
+        return squared  # type: ignore[no-any-return]
 
     def times(self, x: Array) -> Any:
         return _applied(self.array, x)
@@ -160,7 +187,7 @@ def sharing(kind: type, shape: tuple[int, ...], data: Array, indices: Array, ind
 def _applied(matrix: Any, vectors: Array) -> Any:
     if vectors.ndim == 1:
         return matrix @ vectors
-    products = matrix @ vectors.reshape(-1, vectors.shape[-1]).T
+    products = matrix @ vectors.reshape(math.prod(vectors.shape[:-1]), -1).T
     return np.ascontiguousarray(products.T).reshape(*vectors.shape[:-1], -1)
 
 
