@@ -27,10 +27,10 @@ MOST_CLASSES = 1000
 def methods(**shared):
     """Return the runs to compare.
 
-    AdaDelta has its defaults. Each other step size did best, of 1e-4, 3e-4, ..., 1, on average
-    over a9a, w8a, mushrooms, heart_scale and the breast-cancer data.
+    AdaDelta and train have their defaults. Each other step size did best, of 1e-4, 3e-4, ..., 1,
+    on average over a9a, w8a, mushrooms, heart_scale and the breast-cancer data.
     """
-    return {
+    runs = {
         "AdaDelta": fs.AdaDeltaOptions(**shared),
         "SGD": fs.SGDOptions(alpha=0.03, **shared),
         "AdaGrad": fs.AdaGradOptions(alpha=1.0, **shared),
@@ -38,6 +38,9 @@ def methods(**shared):
         "Adam": fs.AdamOptions(alpha=0.01, **shared),
         "AdaDelta + SVRG": fs.AdaDeltaOptions(variance_reduction=True, **shared),
     }
+    return (
+        runs if shared["l1"] else runs | {"train": fs.TuningFreeOptions(**shared)}
+    )  # it has no l1
 
 
 def read_libsvm(path):
@@ -77,13 +80,14 @@ def problem(A, b):
 
 def minimum(p, l1):
     with warnings.catch_warnings(action="ignore", category=fs.ConvergenceWarning):  # main tells
-        return fs.minimize(p, fs.NewtonOptions(l1=l1, verbose=0))
+        return fs.minimize(p, fs.NewtonOptions(l1=l1), verbose=0)
 
 
 def fit(p, A, runs):
     def gains_from_sparse(opts):
         wide = scipy.sparse.issparse(A) and A.shape[1] > WIDE * opts.batchsize * A.nnz / p.N
-        return wide and opts.pays_for_nonzeros_only and not (opts.variance_reduction or opts.l1)
+        is_lazy = getattr(opts, "pays_for_nonzeros_only", False)
+        return wide and is_lazy and not (opts.variance_reduction or opts.l1)
 
     results = {}
     for sparse, pgfun in (True, p.sparse_pgfun), (False, p.pgfun):

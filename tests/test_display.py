@@ -96,12 +96,14 @@ def test_a_list_is_labelled_by_what_differs(plot):
         ("adadelta", {"variance_reduction": True}),
         ("sgd", {}),
         ("sgd", {}),
+        ("adam", {"alpha": 0.1, "variance_reduction": "plain"}),
     ]
     assert legend(plot([solve(bowl(), method, maxit=4, **fields) for method, fields in runs])) == [
         "AdaDelta rho=0.5",
-        "AdaDelta rho=0.95, variance_reduction=True",
+        "AdaDelta + SVRG rho=0.95",
         "SGD",
         "SGD #2",
+        "Adam + plain SVRG alpha=0.1",
     ]
 
 
@@ -123,7 +125,7 @@ def test_a_diverged_run_is_marked_and_does_not_flatten_the_rest(plot, how):
     assert legend(ax)[1].endswith("(diverged)")
     assert ax.lines[1].get_marker() == "X"
     assert ax.get_ylim()[1] < 1e3
-    assert legend(plot(results[1], **how)) == ["SGD (diverged)"]
+    assert legend(plot(results[1], **how)) == ["SGD alpha=30 (diverged)"]
 
 
 def test_reaching_fstar_is_drawn_on_a_floor(plot):

@@ -66,6 +66,7 @@ def test_the_main_job_as_a_process(tmp_path):
         "RMSProp",
         "Adam",
         "AdaDelta + SVRG",
+        "train",
         "Newton",
     ]
     assert all(0 <= gap < 0.05 and accuracy > 97 for _, gap, _, accuracy in table(printed).values())
@@ -78,7 +79,7 @@ def test_the_main_job_as_a_process(tmp_path):
 
 def test_files_as_people_save_them(example):
     expected = table(example("clean", CLEAN))
-    assert len(expected) == 7
+    assert len(expected) == 8
     for name, content in {
         "a.gz": gzip.compress(CLEAN),
         "a.bz2": bz2.compress(CLEAN),
@@ -149,11 +150,11 @@ def test_no_gap_is_printed_without_a_minimum(example, monkeypatch):
     monkeypatch.setattr(fs, "NewtonOptions", functools.partial(fs.NewtonOptions, maxit=1))
     printed = example("clean", CLEAN)
     assert "f* is unknown. Ran out of iterations" in printed
-    assert printed.count("  unknown") == 7
+    assert printed.count("  unknown") == 8
 
 
 def test_more_classes_and_l1(example):
-    assert len(table(printed := example("three", CLEAN + b"7 1:9\n"))) == 7
+    assert len(table(printed := example("three", CLEAN + b"7 1:9\n"))) == 8
     assert "3 classes" in printed
     A, b = data()
     expected = minimum(fs.Logistic(A.round(3), b, 0.01 / 60), l1=0.05)
@@ -162,17 +163,19 @@ def test_more_classes_and_l1(example):
     assert re.search(rf"^Newton.*% +{np.count_nonzero(expected.x)} ", printed, re.MULTILINE)
 
 
-def last_percentage(script):
-    return float(re.findall(r"([\d.]+)%", output_of("-W", "error", EXAMPLES / script))[-1])
+def last_percentage(script, **how):
+    printed = output_of("-W", "error", EXAMPLES / script, **how)
+    return float(re.findall(r"([\d.]+)%", printed)[-1])
 
 
 def test_own_problem():
     assert last_percentage("own_problem.py") > 90
 
 
-def test_neural_network():
-    pytest.importorskip("sklearn")
-    assert last_percentage("neural_network.py") >= 95
+@pytest.mark.usefixtures("example")
+def test_neural_network(tmp_path):
+    assert last_percentage("neural_network.py", cwd=tmp_path) >= 95
+    assert (tmp_path / "network.png").exists()
 
 
 def test_the_tutorial_runs_on_a_real_kernel(tmp_path):

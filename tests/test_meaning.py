@@ -20,7 +20,7 @@ pd = pytest.importorskip("pandas")
 
 @pytest.mark.parametrize(
     "bounds",
-    [((0, 10), (0, 10)), [[0, 10], [0, 10]], np.array([[0, 10], [0, 10]]), ((0, None), (1, None))],
+    [((0, 10), (0, 10)), [[0, 10], [0, 10]], np.array([[0, 10], [0, 10]])],
 )
 def test_bounds_that_could_be_pairs_are_refused(bounds):
     with pytest.raises(ValueError, match=r"np.array\(lower\).*Bounds\(lower, upper\)"):

@@ -198,7 +198,7 @@ def test_the_class_of_the_options_chooses_the_method(capsys):
     for name, value in {"batchsize": 3, "epochs": 2, "variance_reduction": True}.items():
         with pytest.raises(ValueError, match=f"^{name} is a setting of the batch methods"):
             fs.minimize(p, fs.Options(**{name: value}))
-    for arguments, words in ([p, p.x0], "keyword x0"), ([p.fun, p.x0], "takes a problem"):
+    for arguments, words in ([p, p.x0], "keyword x0"), ([p.x0, p.fun], "takes a problem"):
         with pytest.raises(TypeError, match=words):
             fs.minimize(*arguments)
     with pytest.raises(TypeError, match="AdaDeltaOptions"):

@@ -195,7 +195,7 @@ def test_bad_parameters_and_options():
         ({"a": shared, "b": [shared]}, r"\['a'\] and x0?\['b'\]\[0\] are the same array"),
         ({"a": shared[:3], "b": shared[2:]}, "overlap"),
         ({"a": shared, "name": "net"}, r"\['name'\] must be"),
-        ({"a": shared, "b": None}, r"\['b'\] must be"),
+        ({"a": None, "b": np.ones(0)}, "at least one"),
         ({}, "at least one"),
     ):
         for call in lambda x: fs.Stepper(x, fs.SGD()), lambda x: solve(variant(P, x0=x)):

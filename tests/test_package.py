@@ -11,21 +11,16 @@ from support import ROOT, output_of
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 # A module may import from its own package, and from earlier layers.
 LAYERS = [
-    {"arrays", "extras", "failures"},
-    {"named", "losses"},
-    {"settings"},
+    {"errors", "inputs"},
+    {"settings", "losses"},
     {"rules"},
     {"stepping"},
-    {"options", "objective", "data"},
-    {"newton"},
-    {"boundary", "record", "problems"},
-    {"saving", "solvers"},
-    {"result"},
-    {"display"},
+    {"options", "data"},
+    {"newton", "results"},
+    {"problems", "solvers", "display"},
     {"running"},
-    {"methods", "gradient_check"},
-    {"sweeping", "scipy_adapter", "estimators"},
-    {"__init__"},
+    {"calls"},
+    {"estimators", "__init__"},
 ]
 PACKAGE = ROOT / "src" / "finitesum"
 
@@ -73,7 +68,7 @@ def test_imports_point_one_way():
 
 
 def test_no_module_reaches_into_anothers_private_members():
-    of_named_tuples = {"_replace", "_asdict"}
+    of_named_tuples = {"_replace", "_asdict", "_fields"}
     for file, node in source_nodes():
         assert not any(re.search(r"\._[a-z]", name, re.I) for name in imported(node)), file
         if isinstance(node, ast.Attribute) and re.match(r"_[a-z]", node.attr, re.I):

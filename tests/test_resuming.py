@@ -169,7 +169,7 @@ def rewrite(path, change):
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        (lambda header, _: header.update(format=3), "format 3, newer"),
+        (lambda header, _: header.update(format=4), "format 4, newer"),
         (lambda header, _: header.update(method="lion"), "'lion' is unknown"),
         (lambda header, _: header.pop("seed"), "missing"),
         (lambda _, entries: entries.update({"state.M": np.ones(1)}), "damaged"),

@@ -43,7 +43,7 @@ def test_x_has_the_shape_of_x0_and_x0_is_left_alone(x0, dtype):
 
 @pytest.mark.parametrize("x0", [[1j], None, "1", [[1], [1, 2]]])
 def test_x0_must_be_real(x0):
-    with pytest.raises(TypeError, match="x0 must be"):
+    with pytest.raises(TypeError, match=r"x0(\[0\])? must be"):
         solve(bowl(x0))
 
 

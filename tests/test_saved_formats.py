@@ -1,5 +1,6 @@
 """Runs saved by released versions. Never write these files again: add one for each new format."""
 
+import collections
 import shutil
 
 import numpy as np
@@ -52,7 +53,7 @@ def run(number, method, maxit, start=None):
     dtype, gradient, fields = RUNS[method]
     p = fs.LeastSquares(A.astype(dtype), B, mu=0.01)
     p.pgfun = getattr(p, gradient)
-    fields = fields | SINCE_2[method] if number == 2 else fields
+    fields = fields | SINCE_2[method] if number > 1 else fields
     p = by_name(p) if "amsgrad" in fields else p
     return solve_anyhow(p, method, start, maxit=maxit, batchsize=2, **fields)
 
@@ -64,7 +65,7 @@ def newton(**fields):
 
 
 @pytest.mark.parametrize("method", RUNS)
-@pytest.mark.parametrize("number", [1, 2])
+@pytest.mark.parametrize("number", [1, 2, 3])
 def test_a_saved_run_opens_whole_and_resumes(number, method):
     saved = fs.Result.load(TESTS / "data" / f"format-{number}" / f"{method}.npz")
     rounding = 1e-5 if RUNS[method][0] == "f4" else 1e-12  # BLAS differs between machines
@@ -96,3 +97,21 @@ def test_a_newton_checkpoint_opens_and_goes_on_as_one(tmp_path):
     assert (saved.nit, saved.x.shape, out.success) == (2, (5, 3), True)
     assert out.fun == pytest.approx(newton(l1=1e-3).fun, rel=1e-9)
     assert fs.Result.load(path).nit == out.nit
+
+
+Parts = collections.namedtuple("Parts", "W absent")
+
+
+def trained(**fields):
+    """What format 3 adds: TuningFree, validation, and structures as in JAX."""
+    q = fs.Softmax(A, [0, 1, 2, 0, 1], 0.01)
+    p = fs.Problem([Parts(q.x0, None)], 5, lambda x, idx: [(q.pgfun(x[0].W, idx), None)])
+    return fs.train(p, validation=lambda x: abs(x[0].W[0, 0] - 1e-4), rng=0, verbose=0, **fields)
+
+
+def test_a_validated_run_of_train_opens_whole_and_resumes():
+    saved = fs.Result.load(TESTS / "data" / "format-3" / "tuningfree.npz")
+    for found, maxit in (saved, 23), (trained(x0=saved, maxit=40), 40):
+        expected = trained(maxit=maxit)
+        np.testing.assert_allclose(found.validation, expected.validation, rtol=1e-8)
+        np.testing.assert_allclose(found.x[0].W, expected.x[0].W, rtol=1e-8)

@@ -1,8 +1,12 @@
-"""Optimisers for ``f(x) = (1/N) sum f_i(x)``, in NumPy. Start with `minimize`."""
+"""Optimisers for ``f(x) = (1/N) sum f_i(x)``. Start with `adadelta`, `train` or `minimize`."""
 
+from finitesum.calls.gradient_check import check_gradient
+from finitesum.calls.methods import adadelta, adagrad, adam, minimize, rmsprop, sgd, train
+from finitesum.calls.scipy_adapter import scipy_method
+from finitesum.calls.sweep import sweep
 from finitesum.display.plotting import plot
-from finitesum.gradient_check import check_gradient
-from finitesum.methods import adadelta, adagrad, adam, minimize, rmsprop, sgd
+from finitesum.errors import DivergenceError
+from finitesum.inputs.sparse_gradient import SparseGradient
 from finitesum.options.shared import Options
 from finitesum.options.table import (
     AdaDeltaOptions,
@@ -11,21 +15,20 @@ from finitesum.options.table import (
     NewtonOptions,
     RMSPropOptions,
     SGDOptions,
+    TuningFreeOptions,
 )
 from finitesum.problems.models import Huber, LeastSquares, Logistic, Poisson, Softmax
 from finitesum.problems.problem import Problem
-from finitesum.record import Status
-from finitesum.result import ConvergenceWarning, DivergenceError, Result
+from finitesum.results.record import Status
+from finitesum.results.result import ConvergenceWarning, Result
 from finitesum.rules.adadelta import AdaDelta
 from finitesum.rules.adagrad import AdaGrad
 from finitesum.rules.adam import Adam
 from finitesum.rules.rmsprop import RMSProp
 from finitesum.rules.schedules import cosine
 from finitesum.rules.sgd import SGD
-from finitesum.scipy_adapter import scipy_method
-from finitesum.stepping.sparse_gradient import SparseGradient
+from finitesum.rules.tuning_free import TuningFree
 from finitesum.stepping.stepper import Stepper
-from finitesum.sweeping.sweep import sweep
 
 __all__ = [
     "SGD",
@@ -52,6 +55,8 @@ __all__ = [
     "SparseGradient",
     "Status",
     "Stepper",
+    "TuningFree",
+    "TuningFreeOptions",
     "adadelta",
     "adagrad",
     "adam",
@@ -63,4 +68,5 @@ __all__ = [
     "scipy_method",
     "sgd",
     "sweep",
+    "train",
 ]

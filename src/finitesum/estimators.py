@@ -8,20 +8,20 @@ import scipy
 from numpy.typing import ArrayLike
 
 from finitesum import losses
-from finitesum.arrays import Array, refuse_masked
+from finitesum.calls.methods import solve
 from finitesum.data import tables
 from finitesum.data.dataset import as_matrix
-from finitesum.extras import require
-from finitesum.methods import solve
+from finitesum.errors import require
+from finitesum.inputs.arrays import Array, refuse_masked
+from finitesum.inputs.checks import one_of
 from finitesum.options.shared import RunOptions
 from finitesum.options.table import NewtonOptions
 from finitesum.problems import models
 from finitesum.problems.linear_model import LinearModel
 from finitesum.problems.reading import checked_column, refuse_flaw
 from finitesum.problems.targets import distinct
-from finitesum.result import ConvergenceWarning
+from finitesum.results.result import ConvergenceWarning
 from finitesum.running.endings import announced
-from finitesum.settings import one_of
 
 require("sklearn", "sklearn")
 
@@ -79,7 +79,7 @@ class _LinearEstimator(BaseEstimator):  # type: ignore[misc]
                 raise ValueError("give l1 to the estimator or in its options, not in both")
             options.l1 = self.l1
         problem.names = list(getattr(self, "feature_names_in_", ())) or None
-        self.result_: Any = announced(solve(problem, options), EstimatorWarning)
+        self.result_: Any = announced(solve(problem, options, None, {}), EstimatorWarning)
         self.n_iter_, x = self.result_.nit, self.result_.x.copy()
         return (x[:-1].T, x[-1]) if self.fit_intercept else (x.T, np.zeros_like(x[0]))
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import scipy
 
-from finitesum.arrays import Array
+from finitesum.inputs.arrays import Array
 
 #: Scores are cut off here inside exp, so that no slope overflows or vanishes, even times a
 #: column's square.

@@ -1,21 +1,15 @@
 """Dataclasses of settings, in which each field states its default, check and traits once."""
 
 import dataclasses
-import difflib
 import functools
-import inspect
-import numbers
-import sys
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable
 from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 
-from finitesum.arrays import frozen
-from finitesum.named import plain
-
-#: Takes a field's name and value. Returns the value in its plain form, or raises.
-Check = Callable[[str, Any], Any]
+from finitesum.inputs.arrays import Array, frozen, shaped
+from finitesum.inputs.checks import Check, nearest, number, refuse_unknown
+from finitesum.inputs.structure import is_structure, plain
 
 
 class Traits(NamedTuple):
@@ -52,21 +46,12 @@ def _traits_of(kind: type) -> dict[str, Traits]:
 traits_of: Callable[[type], dict[str, Traits]] = functools.cache(_traits_of)
 
 
-def _nearest(name: str, known: Collection[str]) -> str:
-    close = difflib.get_close_matches(name, known, n=1)
-    return f"Did you mean {close[0]!r}?" if close else f"It has {', '.join(known)}."
-
-
-def refuse_unknown(call: str, keywords: Iterable[str], known: Collection[str]) -> None:
-    """Refuse a keyword under the name that the user called, with the nearest one that exists."""
-    for name in keywords:
-        if name not in known:
-            raise TypeError(f"{call} has no keyword {name!r}. {_nearest(name, known)}")
-
-
 @dataclasses.dataclass(kw_only=True)
 class Settings:
-    """Fields that can be set like a MATLAB struct's, except that a misspelt name raises."""
+    """Fields that can be set like a MATLAB struct's, except that a misspelt name raises.
+
+    It also notes which fields were `named`, since a resumed run changes only those.
+    """
 
     __slots__ = ("__dict__", "_named")  # which keeps `_named` out of vars()
 
@@ -83,7 +68,7 @@ class Settings:
         names, values = traits_of(type(self)), vars(self)
         if name not in names:
             raise AttributeError(
-                f"{type(self).__name__} has no field {name!r}. {_nearest(name, names)}"
+                f"{type(self).__name__} has no field {name!r}. {nearest(name, names)}"
             )
         if name in values:  # so this is not __init__ filling in a default
             self._naming(self.named() | {name})
@@ -115,60 +100,9 @@ class Settings:
         return twin
 
 
-def _scalar(value: Any) -> Any:
-    """Unwrap a 0-d array of any library."""
-    return np.asanyarray(value)[()] if getattr(value, "ndim", None) == 0 else value
-
-
-def number(allowed: str, accepts: Callable[[float], bool], kind: type = float) -> Check:
-    """Make the check of a finite real number; `allowed` says in words what `accepts` tests."""
-
-    def check(name: str, value: Any) -> Any:
-        value = _scalar(value)
-        if isinstance(value, bool) or not isinstance(value, numbers.Real):
-            raise TypeError(f"{name} must be {allowed}; got {value!r}")
-        # Going through its digits keeps a float32 1.1 the decimal that was written.
-        written: Any = float(str(value)) if isinstance(value, np.floating) else value
-        if not (abs(written) <= sys.float_info.max and accepts(written)):
-            raise ValueError(f"{name} must be {allowed}; got {value}")
-        return kind(written)
-
-    return check
-
-
-def whole(least: int, most: int | None = None) -> Check:
-    """Make the check of a count. A whole float such as 1e4 passes."""
-    allowed = f"{least} or more" if most is None else f"from {least} to {most:,}"
-    return number(f"a whole number, {allowed}", lambda v: least <= v == int(v) <= (most or v), int)
-
-
-def one_of(*choices: object, hint: str = "") -> Check:
-    """Make the check of a choice among a few values."""
-
-    def check(name: str, value: Any) -> object:
-        value = _scalar(value)
-        if np.isscalar(value) and value in choices:
-            return choices[choices.index(value)]
-        raise ValueError(f"{name} must be {' or '.join(map(repr, choices))}; got {value!r}{hint}")
-
-    return check
-
-
-def optional(check: Check) -> Check:
-    """Let None pass as well."""
-    return lambda name, value: None if value is None else check(name, value)
-
-
-def function(name: str, value: object) -> object:
-    """Check that a value can be called."""
-    if not callable(value):
-        raise TypeError(f"{name} must be a function; got {type(value).__name__}")
-    return value
-
-
 def weights(name: str, value: Any) -> Any:
-    """Check a number that is 0 or more, an array of such, or a dict of either."""
-    if isinstance(value, Mapping):
+    """Check a number that is 0 or more, an array of such, or a structure of either."""
+    if is_structure(value):
         return plain(name, value)  # it is checked once it has been fitted to x
     demand = f"{name} must be a finite number, 0 or more, or an array of such"
     checked = value if type(value) is float else frozen(value, demand)
@@ -178,17 +112,11 @@ def weights(name: str, value: Any) -> Any:
     return checked
 
 
-def signature(candidate: Callable[..., object], *, follow_wrapped: bool) -> inspect.Signature:
-    """Return a function's signature, even if its annotations name what is not imported."""
-    how: dict[str, Any] = {}
-    if sys.version_info >= (3, 14):
-        import annotationlib
-
-        how["annotation_format"] = annotationlib.Format.FORWARDREF
-    return inspect.signature(candidate, follow_wrapped=follow_wrapped, **how)
+def fitted_weights(name: str, value: Any, x: Array) -> Array:
+    """Return checked `weights` as a 0-d array, or as an array in x's shape."""
+    array = shaped(value, x, name)
+    weights(name, array)
+    return array
 
 
-positive = number("a finite number above 0", lambda v: v > 0)
-non_negative = number("a finite number, 0 or more", lambda v: v >= 0)
 decay_rate = number("at least 0 and below 1", lambda v: 0 <= v < 1)
-switch = one_of(False, True)

@@ -6,13 +6,13 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy
 
-from finitesum.arrays import Array
 from finitesum.data.dense import DenseMatrix
 from finitesum.data.matrix import Matrix
 from finitesum.data.rows import Rows, WithOnes
 from finitesum.data.sliced import mapped_if_plain
 from finitesum.data.sparse import SparseMatrix
 from finitesum.data.tables import as_table
+from finitesum.inputs.arrays import Array
 
 
 class Samples(NamedTuple):

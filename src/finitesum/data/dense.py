@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from finitesum.arrays import Array, real_array, working_dtype
 from finitesum.data import matrix
 from finitesum.data.memmaps import FileView, MappedFile, is_mapped
 from finitesum.data.rows import DenseRows, ListedRows, UnreadRows
 from finitesum.data.sliced import rows_by_slices
+from finitesum.inputs.arrays import Array, real_array, working_dtype
 
 
 class DenseMatrix(matrix.Matrix):

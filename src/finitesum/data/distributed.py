@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from finitesum.arrays import Array
 from finitesum.data.dask_tasks import compute, constant, joined, stacked, task
 from finitesum.data.dataset import Dataset, Samples, add_up, as_matrix
 from finitesum.data.matrix import Matrix
 from finitesum.data.sliced import sorted_rows
 from finitesum.data.survey import Survey, pasted
+from finitesum.inputs.arrays import Array
 
 #: Sums are added up on the workers, so many at a time.
 _FAN_IN = 16

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import scipy
 
-from finitesum.arrays import Array
 from finitesum.data.rows import ListedRows, Rows
+from finitesum.inputs.arrays import Array
 
 #: How much of a matrix is worked on at once.
 CHUNK_BYTES = 8 << 20

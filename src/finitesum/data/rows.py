@@ -12,7 +12,7 @@ from typing import Any, Protocol
 import numpy as np
 import scipy
 
-from finitesum.arrays import Array, is_finite
+from finitesum.inputs.arrays import Array, is_finite
 
 _LONGEST_FLOAT32_SUM = 1024
 

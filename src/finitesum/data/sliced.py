@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from finitesum.arrays import Array
+from finitesum.inputs.arrays import Array
 
 #: Rows that lie closer than this are read in one slice.
 _GAP_BYTES = 1 << 16

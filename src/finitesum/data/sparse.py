@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 import scipy
 
-from finitesum.arrays import Array, working_dtype
 from finitesum.data import matrix
 from finitesum.data.rows import CompressedRows, ListedRows, Rows, sharing
+from finitesum.inputs.arrays import Array, working_dtype
 
 #: A sparse matrix this narrow may keep a dense copy, for small batches.
 _DENSE_COPY_COLUMNS = 2000

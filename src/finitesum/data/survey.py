@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from finitesum.arrays import Array, working_dtype
 from finitesum.data import dask_tasks
 from finitesum.data.dask_tasks import Blocks, compute, constant, task
 from finitesum.data.dataset import as_matrix
+from finitesum.inputs.arrays import Array, working_dtype
 
 Summarise = Callable[[Any], Any]
 

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 import scipy
 
-from finitesum.arrays import Array, real_array, refuse_masked
 from finitesum.data.sliced import is_sliced
+from finitesum.inputs.arrays import Array, real_array, refuse_masked
 
 _TIMES = datetime.date, datetime.time, datetime.timedelta, np.datetime64, np.timedelta64
 _CURE_FOR_TIMES = "Convert them to numbers in a unit of your choice, such as days since a date"

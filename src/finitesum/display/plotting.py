@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
-from finitesum.arrays import Array
-from finitesum.extras import require
+from finitesum.errors import require
+from finitesum.inputs.arrays import Array
+from finitesum.inputs.checks import number, one_of, optional
 from finitesum.options.labels import labels
-from finitesum.record import Status
-from finitesum.result import Result, record_of
-from finitesum.settings import number, one_of, optional
+from finitesum.results.record import Status
+from finitesum.results.result import Result, record_of
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -22,12 +22,18 @@ _DASHES = ("solid", "dashed", "dotted", "dashdot")
 _LEGEND_INSIDE_UP_TO = 4
 _LEGEND_ROWS = 20
 _ALONG = {"epoch": "epoch", "time": "seconds", "passes": "passes over the data"}
+#: What y can be: its row in the log, its label, and why a run may lack it.
+_DRAWN = {
+    "fun": (0, "f", "f: their problem has no fun"),
+    "grad": (1, "gradient norm", "gradient norms: fun returned (f, None)"),
+    "validation": (5, "validation", "validation: give that option a function"),
+}
 _RUN = "finitesum run"
 
 
 def plot(
     results: Result | Iterable[Result] | Mapping[Any, Result],
-    y: Literal["fun", "grad"] = "fun",
+    y: Literal["fun", "grad", "validation"] = "fun",
     x: Literal["epoch", "time", "passes"] = "epoch",
     fstar: float | None = None,
     ax: "Axes | None" = None,
@@ -38,8 +44,8 @@ def plot(
     ----------
     results : Result, list of Result, or dict of label to Result
         A list is labelled by method and the options that differ. A diverged run ends in a cross.
-    y : {"fun", "grad"}, default "fun"
-        The objective, or the gradient norm on a log axis.
+    y : {"fun", "grad", "validation"}, default "fun"
+        The objective, the gradient norm on a log axis, or the values of the option `validation`.
     x : {"epoch", "time", "passes"}, default "epoch"
         Epochs, seconds, or the passes over the data that the method has needed.
     fstar : float, optional
@@ -58,24 +64,25 @@ def plot(
     >>> from finitesum import AdaDeltaOptions, LeastSquares, plot, sweep
     >>> p = LeastSquares([[1.0, 0.0], [0.0, 2.0], [1.0, 1.0]], [1.0, 2.0, 2.0])
     >>> grid = [AdaDeltaOptions(rho=rho, maxit=500, verbose=0) for rho in (0.9, 0.99)]
-    >>> ax = plot(sweep(p.x0, p.N, p.pgfun, p.fun, grid), fstar=0)
+    >>> ax = plot(sweep(p, grid), fstar=0)
     >>> [line.get_label() for line in ax.lines]
     ['AdaDelta rho=0.9', 'AdaDelta rho=0.99']
     """
-    one_of("fun", "grad")("y", y)
+    one_of(*_DRAWN)("y", y)
     one_of(*_ALONG)("x", x)
     fstar = optional(number("a finite number", math.isfinite))("fstar", fstar)
     runs = _named(results)
-    logs = [_full_log(out) for _, out in runs]
-    curves = [log[1] if y == "grad" else log[0] - (fstar or 0) for log in logs]
-    if y == "grad" and all(np.isnan(curve).all() for curve in curves):
-        raise ValueError("these runs logged no gradient norms: fun returned (f, None)")
+    logs = [record_of(out).full_log() for _, out in runs]
+    column, label, lack = _DRAWN[y]
+    curves = [log[column] - (fstar or 0) * (y == "fun") for log in logs]
+    if any(log.size for log in logs) and all(np.isnan(curve).all() for curve in curves):
+        raise ValueError(f"these runs logged no {lack}")
     if ax is None:
         pyplot = require("matplotlib.pyplot", "plot")
         width = 6.4 if len(runs) <= _LEGEND_INSIDE_UP_TO else 6.4 + 3 * _columns(len(runs))
         ax = pyplot.figure(figsize=(width, 4.4), layout="constrained").add_subplot()
 
-    logarithmic = y == "grad" or fstar is not None
+    logarithmic = y == "grad" or (y == "fun" and fstar is not None)
     floor = _floor(curves) if logarithmic else -math.inf
     top = _top(curves, [out for _, out in runs], logarithmic)
     first = len(_entries(ax))  # a second call goes on to new colours
@@ -88,7 +95,7 @@ def plot(
             corner = {"xycoords": ("axes fraction", "data"), "textcoords": "offset points"}
             ax.annotate("zero or below", (0, floor), (4, 3), color="grey", size="small", **corner)  # type: ignore[arg-type]
     ax.set_xlabel(_ALONG[x])
-    ax.set_ylabel("gradient norm" if y == "grad" else "f" if fstar is None else "f - f*")
+    ax.set_ylabel("f - f*" if y == "fun" and fstar is not None else label)
     ax.grid(alpha=0.25)
     _add_legend(ax)
     return ax
@@ -103,17 +110,6 @@ def _named(results: Any) -> list[tuple[str, Result]]:
         raise ValueError("plot needs at least one Result")
     names = results if isinstance(results, Mapping) else labels([out.options for out in runs])
     return list(zip(map(str, names), runs, strict=True))
-
-
-def _full_log(out: Result) -> Array:
-    """Return the log's columns, with the end point if it lies between logged points."""
-    log, (state, outcome) = (
-        np.array([out.fvec, out.nrmG, out.epoch, out.time, out.passes]),
-        record_of(out),
-    )
-    if (end := outcome.point).k <= state.last.k:
-        return log
-    return np.column_stack([log, [end.f, end.norm, end.epoch, state.seconds, end.passes]])
 
 
 def _floor(curves: list[Array]) -> float:

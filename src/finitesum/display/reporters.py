@@ -6,8 +6,8 @@ import sys
 import time
 from typing import Any, TextIO
 
-from finitesum.extras import require
-from finitesum.record import Outcome, RunState
+from finitesum.errors import require
+from finitesum.results.record import Record
 
 
 class _Harmless:
@@ -39,13 +39,13 @@ class Reporter:
     #: The clock reading at which the run should pause to call `tick`.
     due = math.inf
 
-    def logged(self, state: RunState) -> None:
+    def logged(self, record: Record) -> None:
         """Note a new row of the log."""
 
     def tick(self, k: int) -> None:
         """Note that `due` has passed, at step k."""
 
-    def close(self, state: RunState, outcome: Outcome) -> None:
+    def close(self, record: Record) -> None:
         """Note the end, however it came."""
 
 
@@ -57,29 +57,32 @@ class Table(Reporter):
         self._shown_at = -math.inf
         self._owes_last_row = False
 
-    def logged(self, state: RunState) -> None:
+    def logged(self, record: Record) -> None:
         self._owes_last_row = True
-        if state.seconds - self._shown_at >= self._gap:
-            self._show(state)
+        if record.seconds - self._shown_at >= self._gap:
+            self._show(record)
 
-    def close(self, state: RunState, outcome: Outcome) -> None:
+    def close(self, record: Record) -> None:
         if self._owes_last_row:
-            self._show(state)
-        if math.isfinite(outcome.point.f):
-            say(f"{state.options.title}: {outcome.message}")
+            self._show(record)
+        if record.log.size:
+            say(f"{record.options.title}: {record.message}")
 
-    def _show(self, state: RunState) -> None:
+    def _show(self, record: Record) -> None:
+        is_validated = getattr(record.options, "validation", None) is not None
         if self._shown_at == -math.inf:
-            say(f"{'step':>10} {'epoch':>10} {'f':>16} {'gradient norm':>14} {'seconds':>9}")
-        f, norm, epoch, seconds, _ = state.log[:, -1]
-        say(f"{state.last.k:10d} {epoch:10.2f} {f:16.8e} {norm:14.3e} {seconds:9.2f}")
-        self._shown_at, self._owes_last_row = state.seconds, False
+            head = f"{'step':>10} {'epoch':>10} {'f':>16} {'gradient norm':>14} {'seconds':>9}"
+            say(head + f" {'validation':>14}" * is_validated)
+        f, norm, epoch, seconds, _, validation = record.log[:, -1]
+        row = f"{record.last.k:10d} {epoch:10.2f} {f:16.8e} {norm:14.3e} {seconds:9.2f}"
+        say(row + f" {validation:14.6g}" * is_validated)
+        self._shown_at, self._owes_last_row = record.seconds, False
 
 
 class Bar(Reporter):
     """A tqdm bar over steps."""
 
-    def __init__(self, start: RunState) -> None:
+    def __init__(self, start: Record) -> None:
         self._bar = require("tqdm.auto", "progress").tqdm(
             total=start.options.last_step(start.N),
             initial=start.snapshot.k,
@@ -93,21 +96,21 @@ class Bar(Reporter):
         self._f = start.last.f
         self.due = 0.0
 
-    def logged(self, state: RunState) -> None:
-        self._f = state.last.f
+    def logged(self, record: Record) -> None:
+        self._f = record.last.f
 
     def tick(self, k: int) -> None:
         self._bar.set_postfix_str(f"f={self._f:.6g}", refresh=False)
         self._bar.update(k - self._bar.n)
         self.due = time.perf_counter() + 0.1
 
-    def close(self, state: RunState, outcome: Outcome) -> None:
-        self._f = outcome.point.f
-        self.tick(max(outcome.nit, self._bar.n))
+    def close(self, record: Record) -> None:
+        self._f = record.reported.f
+        self.tick(max(record.nit, self._bar.n))
         self._bar.close()
 
 
-def reporter_for(start: RunState, tables: bool) -> Reporter:
+def reporter_for(start: Record, tables: bool) -> Reporter:
     """Choose by the options. With `tables` false, only a bar is shown."""
     if start.options.progress:
         return Bar(start)

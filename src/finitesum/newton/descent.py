@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from finitesum.arrays import Array
+from finitesum.inputs.arrays import Array
 from finitesum.newton.line_search import Trial, search
 from finitesum.stepping.region import Region, distances_to_walls
 

@@ -9,7 +9,7 @@ import functools
 import math
 from typing import Any
 
-from finitesum.arrays import Array
+from finitesum.inputs.arrays import Array
 from finitesum.losses import Loss
 from finitesum.newton import sums
 from finitesum.newton.hessian import Hessian

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from finitesum.arrays import Array, real_array
+from finitesum.inputs.arrays import Array, real_array
 from finitesum.newton.descent import Iterate
 from finitesum.newton.hessian import padded
 from finitesum.newton.memory import Memory

@@ -11,7 +11,7 @@ from collections.abc import Callable
 import numpy as np
 import scipy
 
-from finitesum.arrays import Array
+from finitesum.inputs.arrays import Array
 
 EPS = float(np.finfo(float).eps)
 #: With a unit diagonal, a smaller pivot has under five sound digits.

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from finitesum.arrays import Array, Shape
+from finitesum.inputs.arrays import Array, Shape
 from finitesum.newton import sums
 from finitesum.newton.factor import Factor
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from finitesum.arrays import Array
+from finitesum.inputs.arrays import Array
 from finitesum.losses import Loss
 from finitesum.newton import separation, sums
 from finitesum.newton.descent import IMPRECISE, Descent, Iterate, Smooth, Step, Verdict

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from finitesum.arrays import Array
+from finitesum.inputs.arrays import Array
 from finitesum.newton.quadratic import Linear
 
 

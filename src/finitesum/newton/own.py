@@ -10,14 +10,14 @@ import math
 
 import numpy as np
 
-from finitesum.arrays import Array, norm, precision
+from finitesum.inputs.arrays import Array, norm, precision
+from finitesum.inputs.objective import RANDOM_FUN, Objective
+from finitesum.inputs.sparse_gradient import as_dense
 from finitesum.newton.descent import IMPRECISE, Iterate, Smooth, Step, Verdict
 from finitesum.newton.estimate import Estimate, checked_hessian
 from finitesum.newton.probes import Lower, Probes
 from finitesum.newton.quadratic import Linear
-from finitesum.objective import RANDOM_FUN, Objective
 from finitesum.stepping.region import Region, distances_to_walls
-from finitesum.stepping.sparse_gradient import as_dense
 
 #: The coordinates' units are measured after so many calls, and again whenever those have doubled.
 _RESCALE = 40

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from finitesum.arrays import Array, norm
+from finitesum.inputs.arrays import Array, norm
 from finitesum.newton.descent import Iterate, Smooth
 from finitesum.newton.quadratic import Linear
 

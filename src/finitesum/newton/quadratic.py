@@ -6,7 +6,7 @@ from typing import Protocol
 
 import numpy as np
 
-from finitesum.arrays import Array
+from finitesum.inputs.arrays import Array
 from finitesum.stepping.region import Region, distances_to_walls
 
 Linear = Callable[[Array], Array]

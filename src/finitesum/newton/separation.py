@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from finitesum.arrays import Array
 from finitesum.data.dataset import Samples
+from finitesum.inputs.arrays import Array
 from finitesum.losses import Loss
 from finitesum.newton.descent import Verdict
 

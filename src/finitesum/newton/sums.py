@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 import scipy
 
-from finitesum.arrays import Array
 from finitesum.data.dataset import Samples, add_up
 from finitesum.data.rows import with_ones
+from finitesum.inputs.arrays import Array
 from finitesum.losses import Loss
 from finitesum.stepping.threads import in_turns
 

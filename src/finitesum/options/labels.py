@@ -9,6 +9,8 @@ import numpy as np
 from finitesum.options.shared import Options, RunOptions
 from finitesum.settings import traits_of
 
+_SVRG = {False: "", True: " + SVRG", "plain": " + plain SVRG"}
+
 
 def _show(value: object) -> str:
     if isinstance(value, float):
@@ -31,7 +33,7 @@ def changed_fields(options: RunOptions) -> list[str]:
 
 
 def labels(runs: Sequence[RunOptions]) -> list[str]:
-    """Name each run by its method and the options in which the runs differ. No two are alike."""
+    """Name each run by its method, that method's settings, and the options in which runs differ."""
     shared = traits_of(Options)
 
     def scope(options: RunOptions, name: str) -> tuple[str, str]:
@@ -43,17 +45,22 @@ def labels(runs: Sequence[RunOptions]) -> list[str]:
         for name, value in vars(options).items():
             seen[scope(options, name)].add(_show(value))
 
+    def is_shown(options: RunOptions, name: str) -> bool:
+        value, traits = getattr(options, name), traits_of(type(options))[name]
+        differs = len(seen[scope(options, name)]) > 1
+        if name not in shared:
+            return differs or not traits.is_default(value)
+        return differs and traits.labelled and value is not None
+
     names = []
     repeats: Counter[str] = Counter()
     for options in runs:
+        shown = [name for name in vars(options) if is_shown(options, name)]
         fields = [
-            f"{name}={_show(value)}"
-            for name, value in sorted(vars(options).items(), key=lambda item: item[0] in shared)
-            if len(seen[scope(options, name)]) > 1
-            and traits_of(type(options))[name].labelled
-            and not (name in shared and (value is None or value is False))  # merely switched off
+            f"{n}={_show(getattr(options, n))}" for n in sorted(shown, key=shared.__contains__)
         ]
-        label = f"{options.title} {', '.join(fields)}".strip()
+        title = options.title + _SVRG[getattr(options, "variance_reduction", False)]
+        label = f"{title} {', '.join(fields)}".strip()
         repeats[label] += 1
         names.append(label if repeats[label] == 1 else f"{label} #{repeats[label]}")
     return names

@@ -1,28 +1,28 @@
 """The options that every method shares."""
 
+import copy
 import math
 import os
 from collections.abc import Callable
 from dataclasses import dataclass
 from fractions import Fraction
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 
-from finitesum.arrays import Array, shaped
-from finitesum.rules.base import Rule, check_usable
-from finitesum.settings import (
-    Settings,
+from finitesum.inputs.arrays import Array
+from finitesum.inputs.checks import (
     function,
     non_negative,
     one_of,
     optional,
     positive,
-    setting,
     switch,
-    weights,
     whole,
 )
+from finitesum.inputs.structure import Layout
+from finitesum.rules.base import BaseRule, Unsaved, check_usable
+from finitesum.settings import Settings, fitted_weights, setting, weights
 from finitesum.stepping.region import checked_bounds
 
 # The traits of a field that steers one call and has no effect on the path of x.
@@ -46,6 +46,14 @@ def _path(name: str, value: object) -> object:
 
 def _saved_rng(rng: object) -> int | None:
     return int(rng) if isinstance(rng, int | np.integer) else None
+
+
+def _validation(name: str, value: object) -> object:
+    return value if value is Unsaved.VALIDATION else function(name, value)
+
+
+def _saved_validation(value: object) -> object:
+    return None if value is None else Unsaved.VALIDATION
 
 
 def _left_out(value: object) -> None:
@@ -75,6 +83,9 @@ class RunOptions(Settings):
     )
     progress: bool = setting(False, switch, **_OF_THE_CALL)
 
+    def fill_in(self, N: int) -> None:
+        """Set the defaults that depend on the number of samples."""
+
     def last_step(self, N: int) -> int:
         """Return the step after which a run on N samples ends."""
         return self.maxit
@@ -85,6 +96,17 @@ class RunOptions(Settings):
 
     def check_for(self, x: Array) -> None:
         """Refuse settings that cannot work on this x."""
+
+    def flattened(self, layout: Layout | None) -> Self:
+        """Return the options with what is given in x's structure as flat vectors."""
+        if layout is None:
+            return self
+        flat = copy.copy(self)
+        for name in {"l1", "weight_decay"} & vars(self).keys():
+            setattr(flat, name, layout.joined(layout.values(getattr(self, name), name)))
+        if self.bounds is not None:
+            flat.bounds = tuple(map(layout.joined, layout.sides(self.bounds)))
+        return flat.checked()
 
 
 @dataclass(kw_only=True)
@@ -120,15 +142,20 @@ class Options(RunOptions):
         Returning True or raising StopIteration ends the run.
     bounds : tuple or scipy.optimize.Bounds, optional
         ``(lower, upper)``, each a number, an array of x's shape or None. x0 and every step are
-        clipped, and norms are of the projected gradient, ``clip(g, x - upper, x - lower)``. Bounds
-        that could also be SciPy's ``(low, high)`` pairs are refused: give two NumPy arrays.
+        clipped, and norms are of the projected gradient, ``clip(g, x - upper, x - lower)``. SciPy's
+        list of ``(low, high)`` pairs works too, unless it could also be ``(lower, upper)``.
     l1 : float, array or dict, default 0
         Add ``sum(l1 * |x|)`` to f. A coordinate that would cross zero stops there, so the zeros are
-        exact, and norms are of the smallest subgradient. `minimize` multiplies a number by the
-        problem's ``penalized``.
+        exact, and norms are of the smallest subgradient. A number, here or as a bound, leaves
+        a ready-made problem's intercept free.
     variance_reduction : {False, True, "plain"}, default False
         Correct each gradient with the full one of the last logged point (SVRG), and undo any
         epoch in which f rose. "plain" is the textbook's SVRG, which undoes nothing and can diverge.
+    validation : callable, optional
+        ``validation(x)`` returns a number, such as a held-out loss. It is called at each logged
+        point and kept in the result, whose x is then the point with the least value.
+    patience : int, optional
+        End the run after so many logged points in a row without a new least value.
     checkpoint : path, optional
         Save the run here as it goes, on an interrupt, and at the end.
     checkpoint_every : float, default 60
@@ -151,7 +178,13 @@ class Options(RunOptions):
     sampling: Literal["replacement", "shuffle", "cyclic"] = setting(
         "replacement", one_of("replacement", "shuffle", "cyclic"), stacking="same"
     )
-    variance_reduction: bool | Literal["plain"] = setting(False, one_of(False, True, "plain"))
+    variance_reduction: bool | Literal["plain"] = setting(
+        False, one_of(False, True, "plain"), labelled=False
+    )
+    validation: Callable[[Any], float] | None = setting(
+        None, optional(_validation), resuming="free", labelled=False, saved=_saved_validation
+    )
+    patience: int | None = setting(None, optional(whole(1)), resuming="free")
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -172,7 +205,7 @@ class Options(RunOptions):
 
 
 @dataclass(kw_only=True)
-class MethodOptions(Rule, Options):
+class MethodOptions(BaseRule, Options):
     """A rule's fields together with the shared ones. Each method has one subclass."""
 
     def __post_init__(self) -> None:
@@ -185,7 +218,14 @@ class MethodOptions(Rule, Options):
 
     def check_for(self, x: Array) -> None:
         check_usable(self, x.dtype)
-        shaped(self.weight_decay, x, "weight_decay")
+        if isinstance(self.validation, Unsaved):
+            raise ValueError(
+                "this run had a validation function, and functions are not saved: resume it with "
+                "validation= that function, or with validation=None and patience=None"
+            )
+        if self.patience is not None and self.validation is None:
+            raise ValueError("patience needs validation, a function that scores each logged point")
+        fitted_weights("weight_decay", self.weight_decay, x)
 
 
 def options_for(kind: type[MethodOptions], opts: object) -> MethodOptions:
@@ -194,10 +234,10 @@ def options_for(kind: type[MethodOptions], opts: object) -> MethodOptions:
         return kind()
     if isinstance(opts, kind):
         return opts.checked()
-    if isinstance(opts, Options) and not isinstance(opts, Rule):
+    if isinstance(opts, Options) and not isinstance(opts, BaseRule):
         return kind(**opts.given())
     fields = "**opts" if isinstance(opts, dict) else "..."
     raise TypeError(
         f"opts must be {kind.__name__} or Options; got {type(opts).__name__}. "
-        f"Call {kind.title.lower()}(x0, N, pgfun, fun, {kind.__name__}({fields}))."
+        f"Call {kind.call.format(f'{kind.__name__}({fields})')}."
     )

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 import scipy
 
-from finitesum.arrays import Array
 from finitesum.data.dataset import Dataset, Samples
 from finitesum.data.rows import DenseRows, WithOnes, with_ones
+from finitesum.inputs.arrays import Array
+from finitesum.inputs.sparse_gradient import SparseGradient
 from finitesum.losses import Loss
-from finitesum.stepping.sparse_gradient import SparseGradient
 
 #: Below this size OpenBLAS stays on one thread. SciPy's copy of it would otherwise fight NumPy's.
 _SMALL_BATCH_ENTRIES = 9000

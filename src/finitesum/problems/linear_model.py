@@ -7,18 +7,19 @@ import numpy as np
 from numpy import ndarray
 from numpy.typing import ArrayLike
 
-from finitesum.arrays import Array, Shape, is_finite, quiet, real_array
 from finitesum.data.dask_tasks import is_dask, over_rows
 from finitesum.data.dataset import Samples
 from finitesum.data.dense import DenseMatrix
 from finitesum.data.sliced import is_sliced
 from finitesum.data.tables import as_table, in_column_order
+from finitesum.inputs.arrays import Array, Shape, is_finite, quiet, real_array
+from finitesum.inputs.checks import non_negative, optional, refuse_unknown, switch
+from finitesum.inputs.sparse_gradient import SparseGradient
 from finitesum.losses import Loss
 from finitesum.problems.batches import Batches, add_penalty
 from finitesum.problems.reading import read
 from finitesum.problems.targets import Targets
-from finitesum.settings import non_negative, optional, refuse_unknown, switch
-from finitesum.stepping.sparse_gradient import SparseGradient
+from finitesum.results.result import point_of
 
 _INDEX = np.dtype(np.intp)
 _ARGUMENTS = "mu", "intercept", "sample_weight"
@@ -181,13 +182,13 @@ class LinearModel:
             x = x.reshape(self._shape)
         return quiet().run((self._batches or self._start_batches()).sparse, x, idx)
 
-    def predict(self, x: Array, A: Any) -> Array:
+    def predict(self, x: Any, A: Any) -> Array:
         """Return the model's answer for each row of `A`.
 
         Parameters
         ----------
-        x : ndarray
-            A fitted point.
+        x : Result or ndarray
+            A fit, or its point.
         A : any kind of table that the problem takes
             New samples, with the columns of the training data. A DataFrame's match by name.
 
@@ -198,8 +199,8 @@ class LinearModel:
         """
         return self._decode(self._scores(x, A))
 
-    def _scores(self, x: Array, A: Any) -> Array:
-        A, x = in_column_order(A, self.names), self._turned(self._as_points(x))
+    def _scores(self, x: Any, A: Any) -> Array:
+        A, x = in_column_order(A, self.names), self._turned(self._as_points(point_of(x)))
         weights = x[..., : self._columns]
         if is_dask(A):
             scores = np.concatenate(over_rows(A, _product, weights), -1)

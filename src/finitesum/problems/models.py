@@ -6,11 +6,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from finitesum import losses
-from finitesum.arrays import Array, quiet
+from finitesum.inputs.arrays import Array, quiet
+from finitesum.inputs.checks import optional, positive
 from finitesum.newton.scale import robust_delta
 from finitesum.problems import targets
 from finitesum.problems.linear_model import LinearModel
-from finitesum.settings import optional, positive
 
 
 class LeastSquares(LinearModel):
@@ -38,7 +38,7 @@ class LeastSquares(LinearModel):
     --------
     >>> import finitesum as fs
     >>> p = fs.LeastSquares([[0.0], [1.0], [2.0]], [1.0, 3.0, 5.0], intercept=True)
-    >>> fs.minimize(p, fs.Options(verbose=0)).x.round(9)
+    >>> fs.minimize(p, verbose=0).x.round(9)
     array([2., 1.])
     """
 
@@ -62,7 +62,7 @@ class Huber(LinearModel):
     --------
     >>> import finitesum as fs
     >>> p = fs.Huber([[1], [1], [1], [1]], [2, 2, 2, 1000], delta=0.3)
-    >>> fs.minimize(p, fs.Options(verbose=0)).x.round(6)
+    >>> fs.minimize(p, verbose=0).x.round(6)
     array([2.1])
     """
 
@@ -90,7 +90,7 @@ class Poisson(LinearModel):
     --------
     >>> import finitesum as fs
     >>> p = fs.Poisson([[0], [1], [2]], [1, 2, 4], intercept=True)
-    >>> p.predict(fs.minimize(p, fs.Options(verbose=0)).x, [[3]]).round(6)
+    >>> p.predict(fs.minimize(p, verbose=0).x, [[3]]).round(6)
     array([8.])
     """
 
@@ -114,7 +114,7 @@ class Classifier(LinearModel):
         is_signs = isinstance(labels, targets.Signs)
         self.loss = losses.LogLoss() if is_signs else losses.CrossEntropy(len(self.classes))
 
-    def predict_proba(self, x: Array, A: Any) -> Array:
+    def predict_proba(self, x: Any, A: Any) -> Array:
         """Return the probability of each of `classes`, in one column each, for the rows of `A`."""
         scores = self._scores(x, A)
         if not self.loss.scores:
@@ -145,7 +145,7 @@ class Logistic(Classifier):
     --------
     >>> import finitesum as fs
     >>> p = fs.Logistic([[1.0, 0.2], [-1.0, 0.1], [2.0, -0.3]], ["yes", "no", "yes"], mu=0.01)
-    >>> x = fs.minimize(p, fs.Options(verbose=0)).x
+    >>> x = fs.minimize(p, verbose=0).x
     >>> p.predict(x, [[3.0, 0.0], [-3.0, 0.0]]).tolist()
     ['yes', 'no']
     """
@@ -167,7 +167,7 @@ class Softmax(Classifier):
     --------
     >>> import finitesum as fs
     >>> p = fs.Softmax([[0], [1], [2]], ["low", "middle", "top"], mu=0.01, intercept=True)
-    >>> x = fs.minimize(p, fs.Options(verbose=0)).x
+    >>> x = fs.minimize(p, verbose=0).x
     >>> x.shape, p.predict(x, [[1.1]]).tolist()
     ((2, 3), ['middle'])
     """

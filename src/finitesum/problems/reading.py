@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from finitesum.arrays import quiet, refuse_masked
 from finitesum.data.dask_tasks import is_dask
 from finitesum.data.dataset import Dataset, as_matrix
 from finitesum.data.distributed import Distributed
 from finitesum.data.matrix import Matrix
 from finitesum.data.survey import Survey
 from finitesum.data.tables import as_numbers, column_names, in_pandas, refuse_reordered
+from finitesum.inputs.arrays import quiet, refuse_masked
 from finitesum.problems.targets import Targets
 
 

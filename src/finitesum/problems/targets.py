@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from finitesum.arrays import Array, is_finite, quiet
 from finitesum.data.tables import as_labels, as_numbers, label_order
+from finitesum.inputs.arrays import Array, is_finite, quiet
 
 #: More distinct labels than this are surely measurements, not classes.
 _MOST_CLASSES = 50_000

@@ -1,1 +1,1 @@
-"""The update formulas, one file each. A rule does not know which coordinates it is given."""
+"""The update formulas, one file each."""

@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 from numpy import divide, sqrt, square
 
-from finitesum.arrays import Array
-from finitesum.rules.base import AdaptiveRule, Arrays, Slot, StepSize, step_size
+from finitesum.inputs.arrays import Array
+from finitesum.rules.base import Arrays, Rule, Slot, StepSize, step_size, threshold
 from finitesum.settings import decay_rate, setting
 
 
 @dataclass(kw_only=True)
-class AdaDelta(AdaptiveRule):
+class AdaDelta(Rule):
     """The AdaDelta rule, for a `Stepper`.
 
     ::
@@ -38,10 +38,20 @@ class AdaDelta(AdaptiveRule):
     References
     ----------
     Zeiler (2012), ADADELTA: an adaptive learning rate method. M is its E[g²], and D its E[Δx²].
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from finitesum import AdaDelta, Stepper
+    >>> x = np.ones(1)
+    >>> Stepper(x, AdaDelta(thres=1e-6)).step(x)  # the gradient of x² / 2
+    >>> x.round(4)
+    array([0.9955])
     """
 
-    title = "AdaDelta"
+    title, call = "AdaDelta", "adadelta(x0, N, pgfun, fun, {})"
 
+    thres: float = threshold()
     alpha: StepSize = step_size(1.0)
     rho: float = setting(0.95, decay_rate, stacking="varies")
 
@@ -57,19 +67,19 @@ class AdaDelta(AdaptiveRule):
     def direction(self, g: Array, state: Arrays, numbers: Arrays, scratch: Arrays) -> Array:
         (M, D), (rho, eps), (dx, squared) = state, numbers, scratch
 
-        # M = rho M + (1 - rho) g²
-        square(g, out=squared)
+        # The book's M = rho M + (1 - rho) g², in the form that `slots` gives it
+        square(g, squared)
         squared += eps
         M *= rho
         M += squared
 
-        # -dx = sqrt(D + eps) / sqrt(M + eps) g
-        divide(D, M, out=dx)
-        sqrt(dx, out=dx)
+        # -dx = sqrt(D + eps) / sqrt(M + eps) g. The factors 1 - rho cancel, and eps is inside
+        divide(D, M, dx)
+        sqrt(dx, dx)
         dx *= g
 
-        # D = rho D + (1 - rho) dx²
-        square(dx, out=squared)
+        # The book's D = rho D + (1 - rho) dx², in the same form
+        square(dx, squared)
         squared += eps
         D *= rho
         D += squared

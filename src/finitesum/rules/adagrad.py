@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 from numpy import divide, sqrt, square
 
-from finitesum.arrays import Array
-from finitesum.rules.base import AdaptiveRule, Arrays, Slot
+from finitesum.inputs.arrays import Array
+from finitesum.rules.base import Arrays, Rule, Slot, threshold
 
 
 @dataclass(kw_only=True)
-class AdaGrad(AdaptiveRule):
+class AdaGrad(Rule):
     """The AdaGrad rule, for a `Stepper`.
 
     ::
@@ -32,9 +32,20 @@ class AdaGrad(AdaptiveRule):
     ----------
     Duchi, Hazan and Singer (2011), Adaptive subgradient methods for online learning and
     stochastic optimization.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from finitesum import AdaGrad, Stepper
+    >>> x = np.ones(1)
+    >>> Stepper(x, AdaGrad(alpha=0.1)).step(x)  # the gradient of x² / 2
+    >>> x.round(4)
+    array([0.9])
     """
 
-    title = "AdaGrad"
+    title, call = "AdaGrad", "adagrad(x0, N, pgfun, fun, {})"
+
+    thres: float = threshold()
 
     def slots(self) -> tuple[Slot, ...]:
         return (Slot("G", rest=self.thres, decay=1.0),)  # held as G + eps

@@ -5,13 +5,14 @@ from dataclasses import dataclass
 import numpy as np
 from numpy import add, divide, maximum, sqrt, square
 
-from finitesum.arrays import Array
-from finitesum.rules.base import AdaptiveRule, Arrays, Slot, StepSize, step_size
-from finitesum.settings import decay_rate, setting, switch
+from finitesum.inputs.arrays import Array
+from finitesum.inputs.checks import switch
+from finitesum.rules.base import Arrays, Rule, Slot, StepSize, step_size, threshold
+from finitesum.settings import decay_rate, setting
 
 
 @dataclass(kw_only=True)
-class Adam(AdaptiveRule):
+class Adam(Rule):
     """The Adam rule, for a `Stepper`.
 
     ::
@@ -40,10 +41,20 @@ class Adam(AdaptiveRule):
     Kingma and Ba (2015), Adam: a method for stochastic optimization. S is its m, and M its v.
     Reddi, Kale and Kumar (2018), On the convergence of Adam and beyond.
     Loshchilov and Hutter (2019), Decoupled weight decay regularization.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from finitesum import Adam, Stepper
+    >>> x = np.ones(1)
+    >>> Stepper(x, Adam(alpha=0.1)).step(x)  # the gradient of x² / 2
+    >>> x.round(4)
+    array([0.9])
     """
 
-    title = "Adam"
+    title, call = "Adam", "adam(x0, N, pgfun, fun, {})"
 
+    thres: float = threshold()
     alpha: StepSize = step_size(1e-3)
     rho1: float = setting(0.9, decay_rate, stacking="varies")
     rho2: float = setting(0.999, decay_rate, stacking="varies")

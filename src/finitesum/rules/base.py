@@ -9,18 +9,11 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
-from finitesum.arrays import Array
+from finitesum.inputs.arrays import Array
+from finitesum.inputs.checks import non_negative, number, optional, positive
+from finitesum.inputs.structure import is_structure
 from finitesum.rules.schedules import Cosine
-from finitesum.settings import (
-    Settings,
-    non_negative,
-    number,
-    optional,
-    positive,
-    setting,
-    traits_of,
-    weights,
-)
+from finitesum.settings import Settings, setting, traits_of, weights
 
 Arrays = Sequence[Array]
 StepSize = float | Callable[[int], float]
@@ -32,6 +25,7 @@ class Unsaved(enum.Enum):
     """What a loaded run has in place of a function."""
 
     SCHEDULE = "schedule"
+    VALIDATION = "validation"
 
 
 def _step_size(name: str, value: object) -> object:
@@ -41,6 +35,11 @@ def _step_size(name: str, value: object) -> object:
 def step_size(default: float) -> Any:
     """Declare `alpha`, which is a number or a schedule."""
     return setting(default, _step_size, resuming="free", stacking="varies", saved=_saved_step_size)
+
+
+def threshold() -> Any:
+    """Declare `thres`, which stands inside a root."""
+    return setting(1e-7, positive, stacking="varies")
 
 
 def _saved_step_size(alpha: Any) -> object:
@@ -69,14 +68,12 @@ class Slot(NamedTuple):
 
 
 @dataclass(kw_only=True)
-class Rule(Settings, ABC):
-    """An elementwise step ``x -= gain * direction``.
+class BaseRule(Settings):
+    """What every rule has. A rule turns a gradient into a step."""
 
-    In a stack of runs, a field declared with ``stacking="varies"`` is an array. So the methods do
-    arithmetic on it, and never branch on it.
-    """
-
-    title: ClassVar[str]  # in lower case, the name of the method's function
+    title: ClassVar[str]
+    #: How the method is run, for messages. {} stands for the options.
+    call: ClassVar[str] = "minimize(problem, {})"
 
     alpha: StepSize = step_size(1e-2)
     clip_norm: float | None = setting(None, optional(positive))
@@ -86,9 +83,26 @@ class Rule(Settings, ABC):
         if args or "x0" in fields:
             raise TypeError(
                 f"{cls.__name__} only holds settings, given by keyword. To run the method, "
-                f"call {cls.title.lower()}(x0, N, pgfun, fun, opts)."
+                f"call {cls.call.format('opts')}."
             )
         return super().__new__(cls, **fields)
+
+    def state_names(self) -> tuple[str, ...]:
+        """Return the names of the state arrays that have x's shape."""
+        raise NotImplementedError
+
+    def has_weight_decay(self) -> bool:
+        """Say whether `weight_decay` may be above zero anywhere."""
+        return is_structure(self.weight_decay) or bool(np.count_nonzero(self.weight_decay))
+
+
+@dataclass(kw_only=True)
+class Rule(BaseRule, ABC):
+    """An elementwise step ``x -= gain * direction``.
+
+    In a stack of runs, a field declared with ``stacking="varies"`` is an array. So the methods do
+    arithmetic on it, and never branch on it.
+    """
 
     @abstractmethod
     def slots(self) -> tuple[Slot, ...]:
@@ -102,13 +116,12 @@ class Rule(Settings, ABC):
     def direction(self, g: Array, state: Arrays, numbers: Arrays, scratch: Arrays) -> Array:
         """Update `state` in place and return the direction. Two scratch arrays are on loan."""
 
+    def state_names(self) -> tuple[str, ...]:
+        return tuple(slot.name for slot in self.slots())
+
     def rate(self, k: int, alpha: float) -> float:
         """Return the step size of step k, by which `weight_decay` is multiplied."""
         return alpha
-
-    def has_weight_decay(self) -> bool:
-        """Say whether `weight_decay` may be above zero anywhere."""
-        return isinstance(self.weight_decay, dict) or bool(np.count_nonzero(self.weight_decay))
 
     def varies_until(self) -> float:
         """Return the step after which `coefficients` no longer depends on k."""
@@ -128,7 +141,7 @@ class Rule(Settings, ABC):
         return self.rests_without_gradient() and not self.has_weight_decay()
 
 
-def check_usable(rule: Rule, dtype: np.dtype[Any]) -> None:
+def check_usable(rule: BaseRule, dtype: np.dtype[Any]) -> None:
     """Refuse a lost schedule, or a positive setting that `dtype` turns into zero or infinity."""
     if isinstance(rule.alpha, Unsaved):
         raise ValueError(
@@ -144,10 +157,3 @@ def check_usable(rule: Rule, dtype: np.dtype[Any]) -> None:
             raise ValueError(
                 f"{name} must lie between {low:.2g} and {high:.2g} when x is {dtype}; got {value}"
             )
-
-
-@dataclass(kw_only=True)
-class AdaptiveRule(Rule):
-    """A rule that divides by the root of squared gradients, with `thres` inside the root."""
-
-    thres: float = setting(1e-7, positive, stacking="varies")

@@ -4,13 +4,13 @@ from dataclasses import dataclass
 
 from numpy import divide, sqrt, square
 
-from finitesum.arrays import Array
-from finitesum.rules.base import AdaptiveRule, Arrays, Slot
+from finitesum.inputs.arrays import Array
+from finitesum.rules.base import Arrays, Rule, Slot, threshold
 from finitesum.settings import decay_rate, setting
 
 
 @dataclass(kw_only=True)
-class RMSProp(AdaptiveRule):
+class RMSProp(Rule):
     """The RMSProp rule, for a `Stepper`.
 
     ::
@@ -34,10 +34,20 @@ class RMSProp(AdaptiveRule):
     References
     ----------
     Tieleman and Hinton (2012), Neural networks for machine learning, lecture 6.5.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from finitesum import RMSProp, Stepper
+    >>> x = np.ones(1)
+    >>> Stepper(x, RMSProp(alpha=0.1)).step(x)  # the gradient of x² / 2
+    >>> x.round(4)
+    array([0.9])
     """
 
-    title = "RMSProp"
+    title, call = "RMSProp", "rmsprop(x0, N, pgfun, fun, {})"
 
+    thres: float = threshold()
     rho: float = setting(0.9, decay_rate, stacking="varies")
 
     def slots(self) -> tuple[Slot, ...]:

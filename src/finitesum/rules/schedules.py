@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 
-from finitesum.settings import non_negative, positive, whole
+from finitesum.inputs.checks import non_negative, positive, whole
 
 
 @dataclass(frozen=True)

@@ -6,9 +6,10 @@ from typing import Literal
 
 from numpy import add, multiply
 
-from finitesum.arrays import Array
+from finitesum.inputs.arrays import Array
+from finitesum.inputs.checks import one_of, switch
 from finitesum.rules.base import Arrays, Rule, Slot
-from finitesum.settings import decay_rate, one_of, setting, switch
+from finitesum.settings import decay_rate, setting
 
 
 @dataclass(kw_only=True)
@@ -44,9 +45,18 @@ class SGD(Rule):
     Polyak (1964), Some methods of speeding up the convergence of iteration methods.
     Sutskever, Martens, Dahl and Hinton (2013), On the importance of initialization and momentum
     in deep learning.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from finitesum import SGD, Stepper
+    >>> x = np.ones(1)
+    >>> Stepper(x, SGD(alpha=0.1)).step(x)  # the gradient of x² / 2
+    >>> x.round(4)
+    array([0.9])
     """
 
-    title = "SGD"
+    title, call = "SGD", "sgd(x0, N, pgfun, fun, {})"
 
     momentum: bool = setting(
         True, one_of(False, True, hint=". Its amount is the field mu."), stacking="same"

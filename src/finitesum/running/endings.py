@@ -1,29 +1,44 @@
 """What a run says when it ends."""
 
-from finitesum.failures import warn_caller
-from finitesum.record import Outcome, Point, RunState, Status, better
-from finitesum.result import ConvergenceWarning, DivergenceError, Result, record_of
+import math
+
+from finitesum.errors import DivergenceError, warn_caller
+from finitesum.results.record import COLUMNS, Point, Record, Status
+from finitesum.results.result import ConvergenceWarning, Result, record_of
 from finitesum.solvers.base import Ending, Solver
 
 
-def by_options(state: RunState, k: int, is_stopped: bool) -> Ending | None:
-    """Return the ending that `gtol` or the callback brings about after step k."""
-    gtol = state.options.gtol
-    if gtol is not None and state.last.k == k and state.last.norm <= gtol:
+def by_options(record: Record, k: int, is_stopped: bool) -> Ending | None:
+    """Return the ending that `gtol`, `patience` or the callback brings about after step k."""
+    gtol = record.options.gtol
+    if gtol is not None and record.last.k == k and record.last.norm <= gtol:
         return Ending(Status.CONVERGED, f"The gradient norm reached gtol at step {k}")
+    patience = getattr(record.options, "patience", None)
+    if patience and record.chosen and record.log.shape[1] > patience:
+        epochs = record.log[COLUMNS.index("epoch")]
+        if record.chosen.epoch <= epochs[-1 - patience]:
+            cause = f"There was no new least validation at the last {patience} logged points"
+            return Ending(
+                Status.STOPPED, cause, "To go on, pass the result as x0 and raise patience."
+            )
     if is_stopped:
         advice = "To go on, pass the result as x0."
         return Ending(Status.STOPPED, f"The callback ended the run at step {k}", advice)
     return None
 
 
-def outcome(state: RunState, solver: Solver, ending: Ending, point: Point) -> Outcome:
-    """Return the outcome of a run that returns `point`."""
-    first_f, first_norm = state.log[:2, 0].tolist()
+def ended(record: Record, solver: Solver, ending: Ending, end: Point) -> Record:
+    """Return the record of a run that ends at this point."""
+    record = record._replace(status=ending.status, nit=solver.k, end=end)
+    point, (first_f, first_norm) = record.reported, record.log[:2, 0].tolist()
+    if point.k != end.k:  # so x is not where the run has converged
+        status = Status.STOPPED if ending.status is Status.CONVERGED else ending.status
+        cause = f"{ending.cause}. x is from step {point.k}, which had the least validation"
+        ending = ending._replace(status=status, cause=cause)
     if point.f - first_f > 100 * (1 + abs(first_f)):
         ending = Ending(Status.DIVERGED, "The run diverged", solver.cure)
-    message, best = ending.cause, better(state.best, point)
-    if ending.status is not Status.CONVERGED:
+    message = ending.cause
+    if ending.status is not Status.CONVERGED and not math.isnan(point.f):
         message += f". f went from {first_f:.6g} to {point.f:.6g}"
         if first_norm > 0:
             ratio = point.norm / first_norm
@@ -34,18 +49,21 @@ def outcome(state: RunState, solver: Solver, ending: Ending, point: Point) -> Ou
     if point.f > first_f and not warning and ending.status is not Status.CONVERGED:
         warning = (
             f"f ended at {point.f:.6g}, above its first value of {first_f:.6g}. The best "
-            f"point, with f = {best.f:.6g}, is x_best. Try a smaller alpha or scaled data."
+            f"point, with f = {record.best.f:.6g}, is x_best. Try a smaller alpha or scaled data."
         )
-    return Outcome(ending.status, message, solver.k, point, best, warning)
+    return record._replace(status=ending.status, message=message, warning=warning)
 
 
-def diverged(state: RunState, solver: Solver, fault: str) -> Outcome:
-    """Return the outcome of a run whose solver has just found `fault`."""
-    when, cure = f"between steps {state.last.k} and {solver.k}", solver.cure
-    if not state.log.size:
+def diverged(record: Record, solver: Solver, fault: str) -> Record:
+    """Return the record of a run whose solver has just found `fault`."""
+    when, cure = (
+        f"between steps {record.last.k} and {max(solver.k, record.last.k + 1)}",
+        solver.cure,
+    )
+    if not record.log.size:
         when, cure = "at x0", Solver.cure
     message = f"The run diverged {when}: {fault}. {cure}"
-    return Outcome(Status.DIVERGED, message, solver.k, state.last, state.best)
+    return record._replace(status=Status.DIVERGED, message=message, nit=solver.k)
 
 
 def announced(out: Result, category: type[ConvergenceWarning] = ConvergenceWarning) -> Result:
@@ -54,7 +72,7 @@ def announced(out: Result, category: type[ConvergenceWarning] = ConvergenceWarni
         error = DivergenceError(out.message)
         error.result = out
         raise error
-    if text := record_of(out)[1].warning:
+    if text := record_of(out).warning:
         warning = category(text)
         warning.result = out  # a filter may turn it into an error
         warn_caller(warning)

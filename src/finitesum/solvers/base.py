@@ -3,12 +3,8 @@
 from abc import ABC, abstractmethod
 from typing import NamedTuple
 
-from finitesum.record import Point, Status
+from finitesum.results.record import Point, Status
 from finitesum.stepping.updater import Snapshot
-
-
-class Unsound(Exception):
-    """Tells the run what is wrong with the live point. Users never see one."""
 
 
 class Ending(NamedTuple):
@@ -21,7 +17,7 @@ class Ending(NamedTuple):
 
 
 class Solver(ABC):
-    """Takes x from one logged point to the next. It is built from a `RunState`."""
+    """Takes x from one logged point to the next. It is built from a `Record`."""
 
     #: What to try after a divergence.
     cure = "Check fun and the data, or try another x0."

@@ -1,20 +1,22 @@
-"""A rule fed with the gradients of small batches: the textbook's five methods."""
+"""A rule fed with the gradients of small batches: the textbook's five methods, and `train`."""
 
 import itertools
 import math
 from collections.abc import Callable, Iterator
+from fractions import Fraction
 from time import perf_counter
 
-from finitesum.arrays import Array, norm, quiet
-from finitesum.objective import BatchGradient, Objective
+from finitesum.errors import Unsound
+from finitesum.inputs.arrays import Array, norm, quiet
+from finitesum.inputs.objective import BatchGradient, Objective
 from finitesum.options.shared import MethodOptions
-from finitesum.record import Point, RunState, Status
+from finitesum.results.record import Point, Record, Status
 from finitesum.rules.base import scheduled
-from finitesum.solvers.base import Ending, Solver, Unsound
+from finitesum.solvers.base import Ending, Solver
 from finitesum.solvers.sampling import batches
-from finitesum.solvers.timetable import Timetable
 from finitesum.stepping.region import region_of
 from finitesum.stepping.updater import Snapshot, Updater
+from finitesum.stepping.whole import WholeUpdater, updater_for
 
 #: Dense steps between looks for NaN and infinity.
 _CHECK_EVERY = 1000
@@ -22,7 +24,7 @@ USE_MINIMIZE = "For the minimum of a smooth f, with nothing to tune, call minimi
 
 
 def take_steps(
-    updater: Updater,
+    updater: Updater | WholeUpdater,
     gradient: BatchGradient,
     samples: Iterator[Array],
     schedule: Callable[[int], float] | None,
@@ -48,6 +50,20 @@ def _read_only(x: Array) -> Array:
     return view
 
 
+class Timetable:
+    """Step numbers. `epochs` and `log_every` count as the decimals written, not as floats."""
+
+    def __init__(self, options: MethodOptions, N: int) -> None:
+        epoch = Fraction(N, options.batchsize)
+        self.end = options.last_step(N)
+        self._steps, self._logs = (Fraction(str(options.log_every)) * epoch).as_integer_ratio()
+
+    def next_log(self, k: int) -> int:
+        """Return the first step after k that reaches a further multiple of `log_every`."""
+        reached = k * self._logs // self._steps
+        return -(-(reached + 1) * self._steps // self._logs)
+
+
 class Minibatch(Solver):
     """Plain batches. `fun` serves only the log."""
 
@@ -56,7 +72,7 @@ class Minibatch(Solver):
         "and test the gradient with check_gradient."
     )
 
-    def __init__(self, start: RunState, options: MethodOptions, objective: Objective) -> None:
+    def __init__(self, start: Record, options: MethodOptions, objective: Objective) -> None:
         self._options, self._objective = options, objective
         self._last, k = start.last, start.snapshot.k
         self._region = region_of(start.snapshot.x, options.bounds, options.l1)
@@ -66,9 +82,18 @@ class Minibatch(Solver):
         self._timetable = Timetable(options, start.N)
         self._next_log = self._timetable.next_log(start.last.k) if start.log.size else 0
 
-        self.samples = batches(options.sampling, start.N, options.batchsize, start.setup.seed, k)
-        self.updater = Updater(start.snapshot.x.copy(), options, self._region, "pgfun")
-        self.updater.restore(start.snapshot)
+        self.samples = batches(options.sampling, start.N, options.batchsize, start.seed, k)
+        x, shapes = (
+            start.snapshot.x.copy(),
+            [leaf.shape for leaf in start.layout.leaves] if start.layout else None,
+        )
+        self.updater = updater_for(x, options, self._region, "pgfun", shapes=shapes)
+        self.updater.go_to(k, start.snapshot.state)
+        self._is_averaged = isinstance(self.updater, WholeUpdater)
+        if self._is_averaged:
+            self.cure = (
+                "Try clip_norm or a smaller alpha, and test the gradient with check_gradient."
+            )
 
     @property
     def k(self) -> int:
@@ -99,7 +124,7 @@ class Minibatch(Solver):
 
     def log(self) -> tuple[Point, Snapshot]:
         snapshot = self.snapshot()
-        return self._logged(self._evaluate(snapshot.x)[0]), snapshot
+        return self._logged(self._evaluate(self._to_use(snapshot))[0]), snapshot
 
     def snapshot(self) -> Snapshot:
         if fault := self.updater.fault():
@@ -123,7 +148,10 @@ class Minibatch(Solver):
         return Ending(Status.MAXIT, cause, advice, warns=is_wasted)
 
     def last_point(self) -> Point:
-        return self._evaluate(self.snapshot().x)[0]
+        return self._evaluate(self._to_use(self.snapshot()))[0]
+
+    def _to_use(self, snapshot: Snapshot) -> Array:
+        return self.updater.average() if self._is_averaged else snapshot.x
 
     def _logged(self, point: Point) -> Point:
         self._last, self._next_log = point, self._timetable.next_log(point.k)
@@ -136,7 +164,7 @@ class Minibatch(Solver):
             raise ValueError(
                 f"{self._needs_gradient} needs the full gradient, but fun returned (f, None)"
             )
-        if not math.isfinite(f):
+        if not math.isfinite(f) and self._objective.fun is not None:
             raise Unsound(f"fun returned f = {f}")
         size = math.nan if g is None else norm(g)
         if g is not None and not math.isfinite(size):

@@ -5,14 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from finitesum.arrays import Array, norm, quiet
+from finitesum.errors import Unsound
+from finitesum.inputs.arrays import Array, norm, quiet
+from finitesum.inputs.objective import Objective
 from finitesum.newton.descent import Descent, Iterate, Smooth, Verdict
 from finitesum.newton.linear import LinearFit
 from finitesum.newton.own import OwnFunctions
-from finitesum.objective import Objective
 from finitesum.options.table import NewtonOptions
-from finitesum.record import Point, RunState, Status
-from finitesum.solvers.base import Ending, Solver, Unsound
+from finitesum.results.record import Point, Record, Status
+from finitesum.solvers.base import Ending, Solver
 from finitesum.stepping.region import region_of
 from finitesum.stepping.updater import Snapshot
 
@@ -20,7 +21,7 @@ from finitesum.stepping.updater import Snapshot
 class Newton(Solver):
     """It works in float64 whatever x0 is, and silences overflow at the points that it tries."""
 
-    def __init__(self, start: RunState, options: NewtonOptions, objective: Objective) -> None:
+    def __init__(self, start: Record, options: NewtonOptions, objective: Objective) -> None:
         self._options, self._kept, like = options, start.snapshot, start.snapshot.x
         self._k, self._logged = start.snapshot.k, start.last.k if start.log.size else -1
         self._shape, self._dtype = like.shape, like.dtype
@@ -30,7 +31,7 @@ class Newton(Solver):
             like if model is None else like.astype(float), options.bounds, options.l1
         )
         region = region and region.part(self._flat)
-        seed, self._quietly = start.setup.seed + self._k, quiet().run
+        seed, self._quietly = start.seed + self._k, quiet().run
         self._smooth: Smooth
         if model is None:
             self._smooth = OwnFunctions(objective, like, region, options.ftol, seed, start.first_f)

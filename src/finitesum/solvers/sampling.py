@@ -9,7 +9,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from finitesum.arrays import Array
+from finitesum.inputs.arrays import Array
 
 # Saved runs go on in this same stream, so this size and the draws below must not change.
 _BLOCK = 16384

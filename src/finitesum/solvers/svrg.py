@@ -12,14 +12,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from finitesum.arrays import Array, quiet
-from finitesum.objective import RANDOM_FUN, BatchGradient, Objective
+from finitesum.errors import Unsound
+from finitesum.inputs.arrays import Array, quiet
+from finitesum.inputs.objective import RANDOM_FUN, BatchGradient, Objective
+from finitesum.inputs.sparse_gradient import as_dense
 from finitesum.options.shared import MethodOptions
-from finitesum.record import Point, RunState, Status
-from finitesum.solvers.base import Ending, Unsound
+from finitesum.results.record import Point, Record, Status
+from finitesum.solvers.base import Ending
 from finitesum.solvers.minibatch import Minibatch
-from finitesum.stepping.sparse_gradient import as_dense
-from finitesum.stepping.updater import Snapshot
+from finitesum.stepping.updater import Snapshot, Updater
 
 _GROWTH = 1.25
 _SHRINKAGE = 0.5
@@ -55,14 +56,16 @@ def corrected(pgfun: BatchGradient, a: Array, G: Array) -> BatchGradient:
 class SVRG(Minibatch):
     """Batches corrected by the full gradient at the last logged point, the anchor."""
 
-    def __init__(self, start: RunState, options: MethodOptions, objective: Objective) -> None:
+    updater: Updater
+
+    def __init__(self, start: Record, options: MethodOptions, objective: Objective) -> None:
         super().__init__(start, options, objective)
         self._needs_gradient = "variance_reduction"
         self._rows, self._first_f = start.log.shape[1], start.first_f
         self._anchor: Anchor | None = None
         if self._rows:
             saved = start.snapshot.state
-            state = {slot.name: saved[f"anchor.{slot.name}"] for slot in options.slots()}
+            state = {name: saved[f"anchor.{name}"] for name in options.state_names()}
             self._follow(Anchor(state, saved["gradient"], saved["scale"], saved["misses"]))
 
     def log(self) -> tuple[Point, Snapshot]:

@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from finitesum.arrays import Array, Shape
+from finitesum.inputs.arrays import Array, Shape
 from finitesum.rules.base import Arrays
 from finitesum.stepping.kernel import Kernel, Part
 from finitesum.stepping.region import Region

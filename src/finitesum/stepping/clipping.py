@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from finitesum.arrays import Array, quiet
+from finitesum.inputs.arrays import Array, quiet
 
 #: BLAS sums this many on one thread, so the result does not depend on how many it has.
 _RUN = 8192

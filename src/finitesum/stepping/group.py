@@ -7,33 +7,34 @@ from typing import Any
 import numpy as np
 from numpy import ndarray
 
-from finitesum.arrays import Array, dense_gradient
-from finitesum.named import Layout
-from finitesum.rules.base import Rule
+from finitesum.inputs.arrays import Array, dense_gradient
+from finitesum.inputs.sparse_gradient import SparseGradient, as_dense, is_sparse, nonzeros
+from finitesum.inputs.structure import Layout
+from finitesum.rules.base import BaseRule, Rule
 from finitesum.stepping.clipping import shrinkage, summed
 from finitesum.stepping.region import region_of
-from finitesum.stepping.sparse_gradient import SparseGradient, as_dense, is_sparse, nonzeros
-from finitesum.stepping.updater import Updater
+from finitesum.stepping.whole import updater_for
 
 #: Arrays up to this size are stepped together. For them the calls cost more than two copies.
 _PACKED_UP_TO = 4096
 
 
 class _Pack:
-    """Small arrays of one dtype, which are copied into one vector for each step."""
+    """Arrays that are copied into one vector for each step."""
 
     def __init__(self, arrays: dict[int, Array]) -> None:
+        self.arrays = arrays
         self.x = np.concatenate([array.ravel() for array in arrays.values()])
         self.g = np.empty_like(self.x)
-        edges = np.cumsum([array.size for array in arrays.values()])[:-1]
-        pieces = zip(arrays.items(), np.split(self.x, edges), np.split(self.g, edges), strict=True)
-        self.members = [(i, a, x.reshape(a.shape), g.reshape(a.shape)) for (i, a), x, g in pieces]
-
-    def joined(self, values: list[Array]) -> Array:
-        """Return an option's values for the members as one vector."""
-        return np.concatenate(
-            [np.broadcast_to(values[i], a.shape).ravel() for i, a, *_ in self.members]
+        self.members = list(
+            zip(arrays, arrays.values(), self.split(self.x), self.split(self.g), strict=True)
         )
+
+    def split(self, vector: Array) -> list[Array]:
+        """Return views of a vector, in the shapes of the arrays."""
+        arrays = self.arrays.values()
+        pieces = np.split(vector, np.cumsum([array.size for array in arrays])[:-1])
+        return [piece.reshape(array.shape) for piece, array in zip(pieces, arrays, strict=True)]
 
 
 class Group:
@@ -43,31 +44,40 @@ class Group:
         self,
         layout: Layout,
         x: Any,
-        rule: Rule,
+        rule: BaseRule,
         threads: int | None,
         bounds: Any,
         l1: Any,
     ) -> None:
-        self.k, self._layout, self._clip_norm = 0, layout, rule.clip_norm
-        self._x, self._given = x, layout.parts(x, "x")
+        self.k, self._layout, self._x, self._given = 0, layout, x, layout.parts(x, "x")
         self._arrays = arrays = [np.asarray(array) for array in self._given]
         self._sources = [f"the caller for x{leaf.path}" for leaf in layout.leaves]
-        self._large = [i for i, array in enumerate(arrays) if array.size > _PACKED_UP_TO]
-        small = {i: array for i, array in enumerate(arrays) if array.size <= _PACKED_UP_TO}
-        self._packs = [
-            _Pack({i: array for i, array in small.items() if array.dtype == dtype})
-            for dtype in sorted({array.dtype.str for array in small.values()})
-        ]
         options = [layout.values(rule.weight_decay, "weight_decay"), layout.values(l1, "l1")]
         options += [] if bounds is None else layout.sides(bounds)
-        settings = [(pack.x, [pack.joined(values) for values in options]) for pack in self._packs]
+        whole: dict[str, Any] = {}
+        if isinstance(rule, Rule):
+            self._clip_norm = rule.clip_norm
+            self._large = [i for i, array in enumerate(arrays) if array.size > _PACKED_UP_TO]
+            small = {i: array for i, array in enumerate(arrays) if 0 < array.size <= _PACKED_UP_TO}
+            self._packs = [
+                _Pack({i: array for i, array in small.items() if array.dtype == dtype})
+                for dtype in sorted({array.dtype.str for array in small.values()})
+            ]
+        else:  # the rule sees the whole gradient, and clips it
+            self._clip_norm, self._large, self._packs = None, [], [_Pack(dict(enumerate(arrays)))]
+            whole = {"shapes": [array.shape for array in arrays], "buffer": self._packs[0].g}
+        settings = [(p.x, [layout.joined(v, p.arrays) for v in options]) for p in self._packs]
         settings += [(arrays[i], [values[i] for values in options]) for i in self._large]
-        self._updaters, regions = [], []
+        self._updaters: list[Any] = []
+        regions = []
         for array, (decay, weights, *sides) in settings:
             own = copy.copy(rule)
-            own.clip_norm, own.weight_decay = None, decay
-            regions.append(region_of(array, tuple(sides) or None, weights))
-            self._updaters.append(Updater(array, own.checked(), regions[-1], "the caller", threads))
+            own.clip_norm, own.weight_decay = None if self._clip_norm else rule.clip_norm, decay
+            own, region = own.checked(), region_of(array, tuple(sides) or None, weights)
+            regions.append(region)
+            self._updaters.append(
+                updater_for(array, own, region, "the caller", threads=threads, **whole)
+            )
         for updater, region in zip(self._updaters, regions, strict=True):  # once all is checked
             if region is not None:
                 region.clip(updater.x)
@@ -116,6 +126,16 @@ class Group:
         for pack in self._packs:
             for _, array, x, _ in pack.members:
                 array[...] = x
+
+    def average(self) -> Any:
+        """Return the point to use, as new arrays in x's structure."""
+        parts = [array.copy() for array in self._arrays]
+        for pack, updater in zip(self._packs, self._updaters, strict=False):
+            for _, array, x, _ in pack.members:
+                x[...] = array
+            for i, piece in zip(pack.arrays, pack.split(updater.average()), strict=True):
+                parts[i][...] = piece
+        return self._layout.built(parts)
 
     def set_alpha(self, alpha: float) -> None:
         """Use this step size from the next step on."""

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy import multiply
 
-from finitesum.arrays import Array
+from finitesum.inputs.arrays import Array
 from finitesum.rules.base import Arrays, Rule
 from finitesum.stepping.region import Region
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from finitesum.arrays import Array
+from finitesum.inputs.arrays import Array
 from finitesum.rules.base import Arrays, Slot
 from finitesum.stepping.kernel import Kernel
 from finitesum.stepping.region import Region

@@ -9,27 +9,62 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from finitesum.arrays import Array, frozen, quiet, shaped
-from finitesum.named import plain
-from finitesum.settings import weights
+from finitesum.inputs.arrays import Array, frozen, quiet, real_array, shaped
+from finitesum.inputs.structure import is_structure, plain
+from finitesum.settings import fitted_weights
 
 Limit = float | Array
 
 
 def checked_bounds(name: str, value: Any) -> Any:
-    """Return ``(lower, upper)``, each a float or a read-only float64 array, or bounds by name."""
-    is_pair = isinstance(value, tuple | list) and len(value) == 2
-    if isinstance(value, Mapping) or (is_pair and any(isinstance(v, Mapping) for v in value)):
+    """Return ``(lower, upper)``, or a copy of bounds that only x's structure can explain."""
+    parts = value if type(value) in (tuple, list) else ()
+    skips_some = type(value) is list and {tuple, type(None)} <= set(map(type, parts))
+    if skips_some or any(map(is_structure, parts or [value])):
         return plain(name, value)
+    return _for_array(name, value)
+
+
+def _for_array(name: str, value: Any) -> tuple[Limit, Limit]:
+    """Read bounds as ``(lower, upper)`` or else as SciPy's pairs, and refuse what could be both."""
     if hasattr(value, "lb") and hasattr(value, "ub"):  # scipy.optimize.Bounds, without importing it
         value = np.asanyarray(value.lb), np.asanyarray(value.ub)
-    demand = f"{name} must be a tuple (lower, upper) of numbers or arrays, or a SciPy Bounds"
-    if _could_be_pairs(value):
+    if (
+        isinstance(value, tuple) and any(isinstance(side, Mapping) for side in value)
+    ) or isinstance(value, Mapping):
+        raise TypeError(f"{name} must hold numbers, since x is an array and not a structure")
+    pairs = _unzipped(value)
+    try:
+        sides = _sides(name, value)
+    except (TypeError, ValueError):
+        if pairs is None:
+            raise
+        return _sides(name, pairs)
+    # Nobody fixes every coordinate, so such pairs are no rival reading.
+    is_rival = pairs is not None and (pairs[0] <= pairs[1]).all() and (pairs[0] < pairs[1]).any()
+    if is_rival and not all(map(np.array_equal, sides, pairs or ())):
         raise ValueError(
             f"{name} could be (lower, upper) or SciPy's list of pairs; got {value!r:.60}. Write "
             "(np.array(lower), np.array(upper)) or scipy.optimize.Bounds(lower, upper), where "
             "lower holds the least value of each coordinate."
         )
+    return sides
+
+
+def _unzipped(value: Any) -> tuple[Array, Array] | None:
+    """Return the sides of one (low, high) for each coordinate, if the value has that form."""
+    if isinstance(value, tuple) and all(isinstance(side, np.ndarray) for side in value):
+        return None
+    try:
+        ends = [(-np.inf if a is None else a, np.inf if b is None else b) for a, b in value]
+        lower, upper = real_array([[np.squeeze(end) for end in pair] for pair in ends], "").T
+    except (TypeError, ValueError):
+        return None
+    return (lower, upper) if lower.ndim == 1 else None
+
+
+def _sides(name: str, value: Any) -> tuple[Limit, Limit]:
+    demand = f"{name} must be a tuple (lower, upper) of numbers or arrays, or as SciPy takes them"
     try:
         low, high = value
     except (TypeError, ValueError):
@@ -42,24 +77,6 @@ def checked_bounds(name: str, value: Any) -> Any:
     if (np.ravel(lower) > np.ravel(upper)).any():
         raise ValueError(f"{name} are crossed: lower must not exceed upper")
     return lower, upper
-
-
-def _could_be_pairs(value: Any) -> bool:
-    """Say whether the value makes sense as one (low, high) per coordinate, with another meaning."""
-    if isinstance(value, list) and any(isinstance(side, tuple) for side in value):
-        return True
-    if isinstance(value, tuple) and all(isinstance(side, np.ndarray) for side in value):
-        return False
-    try:
-        (a, b), (c, d) = value
-        if any(np.ndim(end) for end in (a, b, c, d)):
-            return False
-        a, c = (-np.inf if low is None else float(low) for low in (a, c))
-        b, d = (np.inf if high is None else float(high) for high in (b, d))
-    except (TypeError, ValueError):
-        return False
-    # Nobody fixes every coordinate, and with b == c both readings agree.
-    return bool(a <= b and c <= d and (a < b or c < d) and b != c)
 
 
 def _limit(side: object, open_end: float, demand: str) -> Limit:
@@ -135,12 +152,11 @@ def distances_to_walls(x: Array, d: Array, low: Array, high: Array) -> Array:
 
 def region_of(x: Array, bounds: object, l1: Any) -> Region | None:
     """Fit a user's bounds and l1 to x. Return None if there are neither."""
-    l1 = shaped(weights("l1", l1), x, "l1") if type(l1) is not float or l1 else None
+    l1 = fitted_weights("l1", l1, x) if type(l1) is not float or l1 else None
     l1 = l1.astype(x.dtype) if l1 is not None and l1.any() else None
     if bounds is None and l1 is None:
         return None
-    sides = (-np.inf, np.inf) if bounds is None else checked_bounds("bounds", bounds)
-    low, high = (sides, sides) if isinstance(sides, Mapping) else sides
+    low, high = (-np.inf, np.inf) if bounds is None else _for_array("bounds", bounds)
     lower, upper = quiet().run(_inward, low, x, 1), quiet().run(_inward, high, x, -1)
     if np.any((lower > upper) | (lower == np.inf) | (upper == -np.inf)):
         raise ValueError(f"bounds leave no finite {x.dtype} value between lower and upper")

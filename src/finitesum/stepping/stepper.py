@@ -1,20 +1,21 @@
 """The public way to take steps in a loop of one's own."""
 
 import copy
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
-from finitesum.arrays import Array, refuse_masked
-from finitesum.failures import warn_caller
-from finitesum.named import Layout, mapped
-from finitesum.rules.base import Rule, StepSize, check_usable, scheduled
+from finitesum.errors import DivergenceError, Unsound, warn_caller
+from finitesum.inputs.arrays import Array, refuse_masked
+from finitesum.inputs.checks import optional, whole
+from finitesum.inputs.structure import Layout, is_structure, mapped
+from finitesum.rules.base import BaseRule, StepSize, check_usable, scheduled
 from finitesum.rules.schedules import Cosine
-from finitesum.settings import optional, weights, whole
+from finitesum.settings import weights
 from finitesum.stepping.group import Group
 from finitesum.stepping.region import checked_bounds, region_of
 from finitesum.stepping.updater import Updater
+from finitesum.stepping.whole import WholeUpdater, updater_for
 
 _checked_threads = optional(whole(1))
 
@@ -25,15 +26,15 @@ class Stepper:
     Parameters
     ----------
     x : ndarray or dict
-        A writeable float32 or float64 array of any shape. Or a dict of such arrays, with dicts,
-        lists and tuples nested inside it; then `bounds`, `l1` and the rule's `weight_decay` may
-        have that structure too.
-    rule : AdaDelta, SGD, AdaGrad, RMSProp or Adam
+        A writeable float32 or float64 array of any shape. Or such arrays nested in dicts, lists
+        and tuples; then `bounds`, `l1` and the rule's `weight_decay` may have that structure too.
+    rule : AdaDelta, SGD, AdaGrad, RMSProp, Adam or TuningFree
         The formula and its settings. The stepper keeps a copy, and reads only the rule's own
         fields, not those of a run.
     threads : int, optional
         The most threads to use on a large x. The default is ``OMP_NUM_THREADS``, else the cores
-        that the process may use. The result does not depend on it.
+        that the process may use. The result does not depend on it. `TuningFree` leaves its threads
+        to NumPy.
     bounds : tuple or scipy.optimize.Bounds, optional
         ``(lower, upper)``. x is clipped now and after every step.
     l1 : float or array, default 0
@@ -43,6 +44,8 @@ class Stepper:
     ----------
     x : ndarray or dict
         What was given.
+    average : ndarray or dict
+        The point to use. With `TuningFree`, x is only where the next gradient is wanted.
     k : int
         The steps taken so far.
     alpha : float or callable
@@ -64,34 +67,36 @@ class Stepper:
     def __init__(
         self,
         x: Any,
-        rule: Rule,
+        rule: BaseRule,
         *,
         threads: int | None = None,
         bounds: object = None,
         l1: object = 0.0,
     ) -> None:
-        if not isinstance(rule, Rule):
+        if not isinstance(rule, BaseRule):
             raise TypeError(f"rule must be a rule object such as AdaDelta(rho=0.9); got {rule!r}")
         self._x, self._rule = x, rule.checked()
         threads, l1 = _checked_threads("threads", threads), weights("l1", l1)
         bounds = optional(checked_bounds)("bounds", bounds)
         self._how = {"threads": threads, "bounds": bounds, "l1": l1}
-        self._updater: Updater | Group
-        if isinstance(x, Mapping):
+        self._updater: Updater | WholeUpdater | Group
+        if is_structure(x):
             layout = Layout.of(mapped(lambda leaf, path: _updatable(leaf, f"x{path}"), x), "x")
             self._dtypes = {leaf.dtype for leaf in layout.leaves}
             self._check(self._rule)
             self._updater = Group(layout, x, self._rule, threads, bounds, l1)
             return
         array = _updatable(x, "x")
+        if array.size == 0:
+            raise ValueError("x must have at least one entry")
         self._dtypes = {array.dtype}
         self._check(self._rule)
         region = region_of(array, bounds, l1)
-        self._updater = Updater(array, self._rule, region, "the caller", threads)
+        self._updater = updater_for(array, self._rule, region, "the caller", threads=threads)
         if region is not None:
             region.clip(array)
 
-    def _check(self, rule: Rule) -> None:
+    def _check(self, rule: BaseRule) -> None:
         for dtype in self._dtypes:
             check_usable(rule, dtype)
 
@@ -99,6 +104,11 @@ class Stepper:
     def x(self) -> Any:
         """The array, or the dict of arrays, that is updated."""
         return self._x
+
+    @property
+    def average(self) -> Any:
+        """The point to use, as new arrays in x's structure. Only `TuningFree`'s differs from x."""
+        return self._updater.average()
 
     @property
     def k(self) -> int:
@@ -134,7 +144,10 @@ class Stepper:
                     UserWarning(f"The schedule is spent: after step {k}, x stays as it is.")
                 )
             self._updater.set_alpha(scheduled(alpha, k + 1))
-        self._updater.step(g)
+        try:
+            self._updater.step(g)
+        except Unsound as fault:
+            raise DivergenceError(f"Step {self.k + 1} diverged: {fault}.") from None
 
     def __reduce__(self) -> tuple[Any, ...]:
         # x goes as the caller's own object, so that the two stay one when pickled together.
@@ -144,7 +157,7 @@ class Stepper:
         self._updater.go_to(*saved)
 
 
-def _rebuilt(x: Any, rule: Rule, how: dict[str, Any]) -> Stepper:
+def _rebuilt(x: Any, rule: BaseRule, how: dict[str, Any]) -> Stepper:
     return Stepper(x, rule, **how)
 
 
@@ -155,9 +168,7 @@ def _updatable(x: object, name: str) -> Array:
             f"{name} must be a float32 or float64 array, to update in place; got {found}"
         )
     refuse_masked(x, f"{name} must hold numbers")
-    if x.size == 0:
-        raise ValueError(f"{name} must have at least one entry")
     repeats = any(step == 0 and length > 1 for step, length in zip(x.strides, x.shape, strict=True))
-    if repeats or not x.flags.writeable:
+    if x.size and (repeats or not x.flags.writeable):
         raise ValueError(f"{name} is read-only or broadcast, so it cannot be updated; copy it")
     return np.asarray(x)

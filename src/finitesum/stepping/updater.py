@@ -8,14 +8,15 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy import ndarray
 
-from finitesum.arrays import Array, dense_gradient, is_within, shaped
+from finitesum.inputs.arrays import Array, dense_gradient, is_within
+from finitesum.inputs.sparse_gradient import is_sparse, nonzeros
 from finitesum.rules.base import Rule
+from finitesum.settings import fitted_weights
 from finitesum.stepping.blocks import Blocks, aligned_rows, memory_order
 from finitesum.stepping.clipping import shrinkage, summed
 from finitesum.stepping.kernel import Kernel
 from finitesum.stepping.lazy import LazySteps
 from finitesum.stepping.region import Region
-from finitesum.stepping.sparse_gradient import is_sparse, nonzeros
 
 #: State that decays to zero would end among the subnormal numbers, which are slow on many CPUs.
 #: Every so many steps, entries within this factor of them are set to zero.
@@ -61,7 +62,11 @@ class Updater:
         self._fading = [i for i, slot in enumerate(slots) if not np.any(slot.rest)]
 
         self._kernel = Kernel(rule, x, self._alpha)
-        decay = shaped(rule.weight_decay, x, "weight_decay") if rule.has_weight_decay() else None
+        decay = (
+            fitted_weights("weight_decay", rule.weight_decay, x)
+            if rule.has_weight_decay()
+            else None
+        )
         self._blocks = Blocks(self._kernel, x, self._state, region, decay, threads)
         self._apply, self._apply_any = self._blocks.quickest_apply(), self._blocks.apply
         if rule.clip_norm is not None:
@@ -130,6 +135,10 @@ class Updater:
             self._prepare_at = k + 1
         else:
             self._prepare_at = k - k % _FLUSH_EVERY + _FLUSH_EVERY if self._fading else math.inf
+
+    def average(self) -> Array:
+        """Return the point to use, as a new array. An elementwise rule has only x."""
+        return self.x.copy()
 
     def set_alpha(self, alpha: float) -> None:
         """Use this step size from the next step on."""

@@ -7,10 +7,10 @@ from typing import cast
 
 import numpy as np
 
-from finitesum.objective import Objective, Value
-from finitesum.options.shared import MethodOptions
-from finitesum.record import RunState
-from finitesum.result import Result
+from finitesum.inputs.objective import Objective, Value
+from finitesum.results.record import Record
+from finitesum.results.result import Result
+from finitesum.rules.base import Rule
 from finitesum.running.run import Run
 from finitesum.settings import traits_of
 from finitesum.solvers.minibatch import Minibatch, take_steps
@@ -22,12 +22,12 @@ _MOST_SCORES = 1 << 23
 _MOST_RUNS = 128
 
 
-def stack_key(start: RunState) -> Hashable | None:
+def stack_key(start: Record) -> Hashable | None:
     """Return what runs must share to advance as one, or None if this one must go alone."""
     options = start.options
-    if start.log.size or not isinstance(options, MethodOptions):
+    if start.log.size or not isinstance(options, Rule):
         return None
-    shared = [type(options), start.setup.seed]
+    shared = [type(options), start.seed]
     for name, traits in traits_of(type(options)).items():
         value = getattr(options, name)
         if traits.stacking == "same":
@@ -39,7 +39,7 @@ def stack_key(start: RunState) -> Hashable | None:
     return tuple(shared)
 
 
-def most_runs(start: RunState) -> int:
+def most_runs(start: Record) -> int:
     """Return the size of the largest stack. Beyond the cache, stacking saves nothing."""
     by_cache = blocks.BLOCK_BYTES // start.snapshot.x.nbytes
     by_scores = _MOST_SCORES // max(start.N, getattr(start.options, "batchsize", 1))
@@ -49,7 +49,7 @@ def most_runs(start: RunState) -> int:
 class _Member:
     """A run whose steps are taken for it, and whose `fun` gives what the stack has worked out."""
 
-    def __init__(self, start: RunState, objective: Objective) -> None:
+    def __init__(self, start: Record, objective: Objective) -> None:
         self.value: Value = math.nan, None
         self.run = Run(start, objective._replace(fun=lambda x: self.value), tables=False)
         self.solver = cast(Minibatch, self.run.solver)
@@ -58,7 +58,7 @@ class _Member:
 class Stack:
     """Steps are taken together. Each run still logs and ends by itself, and may leave early."""
 
-    def __init__(self, starts: Sequence[RunState], objective: Objective) -> None:
+    def __init__(self, starts: Sequence[Record], objective: Objective) -> None:
         self._objective = objective
         self._members = self._live = [_Member(start, objective) for start in starts]
         self._samples = self._members[0].solver.samples
@@ -100,7 +100,7 @@ class Stack:
         """Return one updater for the live runs, along a new first axis."""
         parts = [member.solver.updater.snapshot() for member in self._live]
         x = np.array([part.x for part in parts])
-        rules = [cast(MethodOptions, member.run.state.options) for member in self._live]
+        rules = [cast(Rule, member.run.record.options) for member in self._live]
         joint = copy.copy(rules[0])
         for name, traits in traits_of(type(joint)).items():
             values = [getattr(rule, name) for rule in rules]
@@ -116,4 +116,4 @@ class Stack:
             k, x, state = self._updater.snapshot()
             for i, member in enumerate(self._live):
                 own = {name: array[i] for name, array in state.items()}
-                member.solver.updater.restore(Snapshot(k, x[i], own))
+                cast(Updater, member.solver.updater).restore(Snapshot(k, x[i], own))

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from finitesum.arrays import Array
+from finitesum.inputs.arrays import Array
 
 Header = dict[str, Any]
 
@@ -73,4 +73,13 @@ def _from_1(old: Header, arrays: dict[str, Array]) -> Header:
     }
 
 
-MIGRATIONS: dict[int, Callable[[Header, dict[str, Array]], Header]] = {1: _from_1}
+def _from_2(old: Header, arrays: dict[str, Array]) -> Header:
+    unknown = {"validation": {"$number": "nan"}}
+    names = {"last": "last", "best": "best", "end": "reported"}
+    points = {new: old["points"][was] | unknown for new, was in names.items()}
+    arrays["log.validation"] = np.full(len(arrays[old["log"]["f"]["$array"]]), np.nan)
+    log = old["log"] | {"validation": {"$array": "log.validation"}}
+    return old | {"format": 3, "points": points, "log": log}
+
+
+MIGRATIONS: dict[int, Callable[[Header, dict[str, Array]], Header]] = {1: _from_1, 2: _from_2}

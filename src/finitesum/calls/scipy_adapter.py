@@ -8,15 +8,16 @@ from typing import Any
 import numpy as np
 import scipy
 
-from finitesum.arrays import Array
-from finitesum.objective import Objective
+from finitesum.inputs.arrays import Array
+from finitesum.inputs.checks import one_of, signature
+from finitesum.inputs.objective import Objective
 from finitesum.options.table import METHODS
-from finitesum.record import Status
-from finitesum.result import Result
+from finitesum.results.record import Status
+from finitesum.results.result import Result
 from finitesum.running.endings import announced
 from finitesum.running.run import Run
 from finitesum.running.starting import start_from
-from finitesum.settings import one_of, signature, traits_of
+from finitesum.settings import traits_of
 
 _DEFAULT_TOL = 1e-5  # as in SciPy's BFGS
 _CODES = {
@@ -38,7 +39,7 @@ def scipy_method(name: str) -> Callable[..., Any]:
 
     Parameters
     ----------
-    name : {"adadelta", "sgd", "adagrad", "rmsprop", "adam", "newton"}
+    name : {"adadelta", "sgd", "adagrad", "rmsprop", "adam", "tuningfree", "newton"}
         The method.
 
     Returns

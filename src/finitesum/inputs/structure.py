@@ -1,17 +1,20 @@
-"""Named parameters: a dict of arrays, with dicts, lists and tuples nested inside it.
+"""Parameters that nest as in JAX: dicts, lists, tuples and named tuples of arrays, and None.
 
-Only the boundary knows of names. Rules, solvers and runs see one flat vector.
+Rules, solvers and runs see one flat vector, and a `Layout` leads there and back.
 """
 
+import collections
+import functools
 import itertools
 import math
 import numbers
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from finitesum.arrays import Array, Shape, as_point, check_shape, real_array
+from finitesum.inputs.arrays import Array, Shape, as_point, check_shape, real_array
 
 
 class Leaf(NamedTuple):
@@ -22,28 +25,56 @@ class Leaf(NamedTuple):
     dtype: np.dtype[Any]
 
 
-def _is_branch(node: object) -> bool:
-    """A list or tuple of plain numbers is an array, as it is everywhere in NumPy."""
-    if isinstance(node, list | tuple):
-        return not node or any(
-            not isinstance(part, numbers.Real) and _is_part(part) for part in node
-        )
-    return isinstance(node, Mapping)
+def _is_named_tuple(node: object) -> bool:
+    return isinstance(node, tuple) and hasattr(node, "_fields") and not isinstance(node, Leaf)
+
+
+def is_structure(node: object) -> bool:
+    """Say whether this holds arrays. A list or tuple of plain numbers is itself one array."""
+    if isinstance(node, Mapping) or _is_named_tuple(node):
+        return True
+    if not isinstance(node, list | tuple) or isinstance(node, Leaf):
+        return False
+    return not node or any(not isinstance(part, numbers.Real) and _is_part(part) for part in node)
 
 
 def _is_part(node: object) -> bool:
-    return not isinstance(node, list | tuple) or _is_branch(node)
+    return not isinstance(node, list | tuple) or isinstance(node, Leaf) or is_structure(node)
 
 
 def mapped(job: Callable[[Any, str], Any], node: Any, path: str = "") -> Any:
     """Return the same structure with ``job(leaf, path)`` in place of each leaf."""
     if isinstance(node, Mapping):
         return {key: mapped(job, part, f"{path}[{key!r}]") for key, part in node.items()}
-    if isinstance(node, Leaf) or not _is_branch(node):
-        return job(node, path)
-    if type(node) not in (list, tuple):
-        raise TypeError(f"{path} is a {type(node).__name__}; use a plain dict, list or tuple")
-    return type(node)(mapped(job, part, f"{path}[{i}]") for i, part in enumerate(node))
+    if not is_structure(node):
+        return None if node is None else job(node, path)
+    parts = (
+        mapped(job, part, f"{path}{step}") for step, part in zip(_steps(node), node, strict=True)
+    )
+    if _is_named_tuple(node):
+        return type(node)(*parts)
+    return list(parts) if isinstance(node, list) else tuple(parts)
+
+
+def _steps(node: Any) -> list[str]:
+    """Return how a path goes on to each entry of a list, a tuple or a named tuple."""
+    if _is_named_tuple(node):
+        return [f".{field}" for field in node._fields]
+    return [f"[{i}]" for i in range(len(node))]
+
+
+def named_tuple(name: str, fields: tuple[str, ...], parts: Iterable[Any]) -> Any:
+    """Return a stand-in for a user's named tuple, whose own class a file cannot hold."""
+    return _named_tuple_class(name, fields)(*parts)
+
+
+@functools.cache
+def _named_tuple_class(name: str, fields: tuple[str, ...]) -> Any:
+    def reduced(self: Any) -> Any:
+        return named_tuple, (name, fields, tuple(self))
+
+    base = collections.namedtuple(name, fields, rename=True)  # type: ignore[misc]
+    return type(name, (base,), {"__slots__": (), "__reduce__": reduced})
 
 
 def plain(name: str, value: Any) -> Any:
@@ -58,9 +89,9 @@ def plain(name: str, value: Any) -> Any:
             return {key: walk(part, f"{path}[{key!r}]") for key, part in node.items()}
         # A tuple of numbers may be (lower, upper), so it stays one.
         has_tuple = isinstance(node, list) and any(isinstance(part, tuple) for part in node)
-        if isinstance(node, tuple) or has_tuple or _is_branch(node):
+        if isinstance(node, tuple) or has_tuple or is_structure(node):
             parts = [walk(part, f"{path}[{i}]") for i, part in enumerate(node)]
-            return tuple(parts) if isinstance(node, tuple) else parts
+            return tuple(parts) if type(node) is tuple else parts
         return copied(node, path)
 
     return walk(value, "")
@@ -69,34 +100,34 @@ def plain(name: str, value: Any) -> Any:
 class Layout:
     """The structure of x, with a `Leaf` in place of each array. Their order is that of x0."""
 
-    def __init__(self, structure: dict[Any, Any]) -> None:
+    def __init__(self, structure: Any) -> None:
         self.structure = structure
         self.leaves: list[Leaf] = []
         mapped(lambda leaf, path: self.leaves.append(leaf), structure)
-        if not self.leaves:
-            raise ValueError("x must have at least one array")
         edges = [0, *itertools.accumulate(math.prod(leaf.shape) for leaf in self.leaves)]
         #: Where each leaf lies in the flat vector.
         self.places = [slice(*pair) for pair in itertools.pairwise(edges)]
-        self.dtype = np.result_type(*{leaf.dtype for leaf in self.leaves})
-        is_shallow = all(isinstance(part, Leaf) for part in structure.values())
+        self.dtype = np.result_type(np.float32, *{leaf.dtype for leaf in self.leaves})
+        is_shallow = type(structure) is dict and all(type(p) is Leaf for p in structure.values())
         self._keys = structure.keys() if is_shallow else None
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Layout, (self.structure,)
 
     @classmethod
-    def of(cls, x: Mapping[Any, Any], name: str) -> "Layout":
+    def of(cls, x: Any, name: str) -> "Layout":
         """Check a user's parameters, and return their layout."""
         arrays: list[tuple[str, Array]] = []
 
         def describe(value: Any, path: str) -> Leaf:
-            point = as_point(value, f"{name}{path}")
+            point = as_point(value, f"{name}{path}", may_be_empty=True)
             if isinstance(value, np.ndarray):
                 arrays.append((path, value))
             return Leaf(path, point.shape, point.dtype)
 
         layout = cls(mapped(describe, x))
+        if not any(math.prod(leaf.shape) for leaf in layout.leaves):
+            raise ValueError(f"{name} must have at least one entry")
         _refuse_shared(arrays, name)
         return layout
 
@@ -110,14 +141,14 @@ class Layout:
             return [given[key] for key in self._keys or ()]
         return list(_parts(self.structure, given, what, spreads))
 
-    def built(self, parts: Iterable[Any]) -> dict[Any, Any]:
+    def built(self, parts: Iterable[Any]) -> Any:
         """Return the structure, with one of `parts` at each leaf."""
         if self._keys is not None:
             return dict(zip(self._keys, parts, strict=True))
         stream = iter(parts)
-        return dict(mapped(lambda leaf, path: next(stream), self.structure))
+        return mapped(lambda leaf, path: next(stream), self.structure)
 
-    def unflattened(self, x: Array) -> dict[Any, Any]:
+    def unflattened(self, x: Array) -> Any:
         """Return views of a flat x by name, or of a stack of them. Each has its own dtype."""
         stack = x.shape[:-1]
         return self.built(
@@ -143,41 +174,66 @@ class Layout:
 
     def sides(self, bounds: Any) -> tuple[list[Array], list[Array]]:
         """Return each leaf's bounds, from ``(lower, upper)`` or from one such pair to a leaf."""
-        if isinstance(bounds, Mapping):
+        if type(bounds) is not tuple or len(bounds) != 2:
             pairs = [
-                (None, None) if pair is None else pair
-                for pair in self.parts(bounds, "bounds", spreads=True)
+                _Pair() if pair is None else pair
+                for pair in self.parts(_paired(bounds), "bounds", spreads=True)
             ]
             for leaf, pair in zip(self.leaves, pairs, strict=True):
-                if not isinstance(pair, tuple) or len(pair) != 2:
+                if not isinstance(pair, _Pair):
                     raise ValueError(f"bounds{leaf.path} must be a tuple (lower, upper), or None")
-            bounds = [self.built(side) for side in zip(*pairs, strict=True)]
+            bounds = self.built(p.lower for p in pairs), self.built(p.upper for p in pairs)
         return self.values(bounds[0], "bounds", -np.inf), self.values(bounds[1], "bounds", np.inf)
 
-    def joined(self, values: list[Array]) -> Array:
-        """Return the leaves' values as one flat vector, or as one number if they are the same."""
-        if all(value.ndim == 0 and value == values[0] for value in values):
-            return values[0]
-        pairs = zip(values, self.leaves, strict=True)
-        return np.concatenate([np.broadcast_to(value, leaf.shape).ravel() for value, leaf in pairs])
+    def joined(self, values: list[Array], members: Iterable[int] | None = None) -> Array:
+        """Return some leaves' values as one flat vector, or as one number if they are the same."""
+        members = list(members or range(len(values)))
+        first = values[members[0]]
+        if all(values[i].ndim == 0 and values[i] == first for i in members):
+            return first
+        spread = (np.broadcast_to(values[i], self.leaves[i].shape).ravel() for i in members)
+        return np.concatenate(list(spread))
+
+
+@dataclass
+class _Pair:
+    """Bounds for all of a branch. As a tuple they could be taken for its two entries."""
+
+    lower: Any = None
+    upper: Any = None
+
+
+def _paired(node: Any) -> Any:
+    if isinstance(node, dict):
+        return {key: _paired(part) for key, part in node.items()}
+    if not isinstance(node, list | tuple):
+        return node
+    is_pair = (
+        type(node) is tuple and len(node) == 2 and not any(type(p) in (tuple, dict) for p in node)
+    )
+    return _Pair(*node) if is_pair else list(map(_paired, node))
 
 
 def _parts(node: Any, given: Any, what: str, spreads: bool) -> Iterator[Any]:
     if isinstance(node, Leaf):
         yield given
+    if isinstance(node, Leaf | None):
         return
     keys: Any = node.keys() if isinstance(node, dict) else range(len(node))
+    steps = [f"[{key!r}]" for key in keys] if isinstance(node, dict) else _steps(node)
     if fault := _mismatch(node, given):
-        is_one_value = given is None or isinstance(given, tuple) or np.isscalar(given)
+        is_one_value = given is None or isinstance(given, _Pair) or np.isscalar(given)
         if not (spreads and is_one_value):
             raise ValueError(what + fault)
         given = dict.fromkeys(keys, given)
-    for key in keys:
-        yield from _parts(node[key], given[key], f"{what}[{key!r}]", spreads)
+    for key, step in zip(keys, steps, strict=True):
+        yield from _parts(node[key], given[key], what + step, spreads)
 
 
 def _mismatch(branch: Any, given: Any) -> str:
     """Say how `given` differs from a branch of the structure, if it does."""
+    if _is_named_tuple(branch) and _is_named_tuple(given) and _steps(branch) != _steps(given):
+        return f" must have the fields {branch._fields}, as in x; got {given._fields}"
     if not isinstance(branch, dict):
         is_sequence = isinstance(given, list | tuple) or getattr(given, "ndim", 0) > 0
         found = f"{len(given)} entries" if is_sequence else type(given).__name__

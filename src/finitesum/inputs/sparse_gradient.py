@@ -8,7 +8,14 @@ import numpy as np
 import scipy
 from numpy.typing import ArrayLike
 
-from finitesum.arrays import Array, Shape, check_shape, dense_gradient, real_array, refuse_masked
+from finitesum.inputs.arrays import (
+    Array,
+    Shape,
+    check_shape,
+    dense_gradient,
+    real_array,
+    refuse_masked,
+)
 
 
 @dataclass(frozen=True, eq=False)

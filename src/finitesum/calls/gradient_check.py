@@ -6,10 +6,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from finitesum.arrays import Array, as_point, norm, precision
-from finitesum.boundary import flat_objective, flat_problem
-from finitesum.objective import RANDOM_FUN, BatchGradient, FullObjective, Objective
-from finitesum.stepping.sparse_gradient import as_dense
+from finitesum.calls.posing import flat_start, is_problem, objective_of
+from finitesum.inputs.arrays import Array, as_point, norm, precision
+from finitesum.inputs.objective import RANDOM_FUN, Objective
+from finitesum.inputs.sparse_gradient import as_dense
+from finitesum.results.result import point_of
 
 _DIRECTIONS = 5
 _LARGEST_BATCH = 1000
@@ -24,8 +25,11 @@ class GradientErrors(NamedTuple):
     pgfun: float
 
 
-def check_gradient(x: Any, N: int, pgfun: BatchGradient, fun: FullObjective) -> GradientErrors:
+def check_gradient(x: Any, N: Any = None, pgfun: Any = None, fun: Any = None) -> GradientErrors:
     """Compare `fun`'s gradient with finite differences, and `pgfun` with `fun`.
+
+    Call it as ``check_gradient(problem)``, which checks at its x0, as
+    ``check_gradient(problem, x)``, or as ``check_gradient(x, N, pgfun, fun)``.
 
     Parameters
     ----------
@@ -49,15 +53,20 @@ def check_gradient(x: Any, N: int, pgfun: BatchGradient, fun: FullObjective) -> 
     --------
     >>> from finitesum import LeastSquares, check_gradient
     >>> p = LeastSquares([[1.0, 0.0], [0.0, 2.0], [1.0, 1.0]], [1.0, 2.0, 2.0])
-    >>> max(check_gradient([0.3, -0.2], p.N, p.pgfun, p.fun)) < 1e-6
+    >>> max(check_gradient(p)) < 1e-6
     True
     """
-    x, objective = flat_problem(x, Objective.checked(N, pgfun, fun), "x")
+    if is_problem(x) != (pgfun is None):
+        raise TypeError("call check_gradient(problem) or check_gradient(x, N, pgfun, fun)")
+    if is_problem(x):
+        x, given = x.x0 if N is None else N, objective_of(x)
+    else:
+        given = Objective.checked(N, pgfun, fun)
+    given.require_fun("check_gradient")
+    x, objective = flat_start(point_of(x), given, "x")
     point = as_point(x, "x")
     if objective.layout is not None:  # the differences need all of float64's digits
-        objective = flat_objective(
-            Objective(objective.N, pgfun, fun), objective.layout.in_float64()
-        )
+        objective = given.flattened(objective.layout.in_float64())
     errors, g = _check_at(objective, point)
     if not point.any() and g.any():
         downhill = np.asarray(-0.1 * g / np.abs(g).max(), point.dtype)

@@ -16,7 +16,7 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from finitesum.arrays import Array
+from finitesum.inputs.arrays import Array
 
 FilePath = str | os.PathLike[str]
 

@@ -7,12 +7,12 @@ import pickle
 from dataclasses import dataclass, replace
 from typing import Any
 
-from finitesum.arrays import Array
+from finitesum.inputs.arrays import Array
 from finitesum.options.labels import changed_fields
 from finitesum.options.shared import RunOptions
-from finitesum.record import Outcome, RunState, Status
-from finitesum.saving import schema
-from finitesum.saving.archive import FilePath
+from finitesum.results import schema
+from finitesum.results.archive import FilePath
+from finitesum.results.record import Record, Status, better
 from finitesum.settings import traits_of
 
 
@@ -25,8 +25,11 @@ class Result:
     fvec, nrmG, epoch, time, passes : ndarray
         For each logged point: f, the gradient norm, the epoch, seconds since the start, and the
         passes over the data that the method has needed. A call of `fun` for the log alone is free.
+    validation : ndarray or None
+        For each logged point, the value of the option `validation`, if that was given.
     x : ndarray or dict
-        The returned point. Of an unfinished run, the last logged point.
+        The returned point. Of an unfinished run it is the last logged point, and with `validation`
+        the one with the least value.
     fun, grad_norm : float
         The objective and the gradient norm at `x`.
     x_best : ndarray or dict
@@ -59,6 +62,7 @@ class Result:
     epoch: Array
     time: Array
     passes: Array
+    validation: Array | None
     x: Any
     fun: float
     grad_norm: float
@@ -69,8 +73,7 @@ class Result:
     status: Status
     message: str
     # Held apart from the fields above, which the user may change.
-    _state: RunState
-    _outcome: Outcome
+    _record: Record
 
     @property
     def success(self) -> bool:
@@ -85,9 +88,9 @@ class Result:
         path : str or Path
             The file's exact name; no suffix is added.
         """
-        own = self._state.options.checkpoint
+        own = self._record.options.checkpoint
         is_checkpoint = own is not None and os.path.realpath(own) == os.path.realpath(path)
-        schema.write(path, self._state, self._outcome, is_checkpoint)
+        schema.write(path, self._record, is_checkpoint)
 
     @staticmethod
     def load(path: FilePath) -> "Result":
@@ -101,18 +104,18 @@ class Result:
         Returns
         -------
         Result
-            The run, without its callback or schedule: functions are not saved.
+            The run, without its callback, validation or schedule: functions are not saved.
 
         Raises
         ------
         ValueError
             If the file is damaged, foreign, or of a newer format.
         """
-        return make_result(*schema.read(path))
+        return make_result(schema.read(path))
 
     def __getstate__(self) -> dict[str, Any]:
-        state = self._state.with_options(_able_to_travel(self._state.options))
-        return vars(self) | {"options": _able_to_travel(self.options), "_state": state}
+        record = self._record._replace(options=_able_to_travel(self._record.options))
+        return vars(self) | {"options": _able_to_travel(self.options), "_record": record}
 
     def __copy__(self) -> "Result":
         return replace(self)
@@ -127,13 +130,13 @@ class Result:
         )
 
     def _repr_html_(self) -> str:
-        layout, x = self._state.setup.layout, self._state.snapshot.x
+        layout, x, seconds = self._record.layout, self._record.snapshot.x, self._record.seconds
         rows = {
             "method": self.options.title,
             "status": f"{self.status.name}: {self.message}",
             "f": f"{self.fun:.8g} (best {self.fun_best:.8g})",
             "gradient norm": f"{self.grad_norm:.3g}",
-            "run": f"{self.nit} steps, {self.fvec.size} logged points, {self._state.seconds:.3g} s",
+            "run": f"{self.nit} steps, {self.fvec.size} logged points, {seconds:.3g} s",
             "x": f"{len(layout.leaves)} named arrays, {x.size} numbers"
             if layout
             else f"shape {x.shape}, {x.dtype}",
@@ -159,20 +162,27 @@ def _able_to_travel(options: RunOptions) -> RunOptions:
     return options
 
 
-def record_of(out: Result) -> tuple[RunState, Outcome]:
+def point_of(x: Any) -> Any:
+    """Return a result's x, and anything else as it is."""
+    return x.x if isinstance(x, Result) else x
+
+
+def record_of(out: Result) -> Record:
     """Return the record behind a Result."""
-    return out._state, out._outcome
+    return out._record
 
 
-def make_result(state: RunState, outcome: Outcome) -> Result:
+def make_result(record: Record) -> Result:
     """Dress a record as a Result."""
-    status, message, nit, point, best, _ = outcome
+    status, point = record.status, record.reported
+    best = better(record.best, record.end or record.last)
+    is_validated = getattr(record.options, "validation", None) is not None
     if status is Status.RUNNING:  # a callback's cost must not grow with the log
-        log = state.log.view()
+        log = record.log.view()
         log.flags.writeable = False
-    else:
-        log = state.log.copy()
-    layout = state.setup.layout
+    else:  # a validated end point may be the one returned, so it shows in the log
+        log = record.full_log() if is_validated else record.log.copy()
+    layout = record.layout
     named = layout.unflattened if layout else lambda x: x
     return Result(
         fvec=log[0],
@@ -180,17 +190,17 @@ def make_result(state: RunState, outcome: Outcome) -> Result:
         epoch=log[2],
         time=log[3],
         passes=log[4],
+        validation=log[5] if is_validated else None,
         x=named(point.x.copy()),
         fun=point.f,
         grad_norm=point.norm,
         x_best=named(best.x.copy()),
         fun_best=best.f,
-        nit=nit,
-        options=copy.copy(state.options),
+        nit=record.nit,
+        options=copy.copy(record.options),
         status=status,
-        message=message,
-        _state=state,
-        _outcome=outcome,
+        message=record.message,
+        _record=record,
     )
 
 
@@ -201,18 +211,14 @@ class ConvergenceWarning(UserWarning):
     ----------
     result : Result
         The run.
-    """
 
-    result: Result
-
-
-class DivergenceError(FloatingPointError):
-    """A NaN or infinity appeared, or f ended above its first value by ``100 * (1 + |first f|)``.
-
-    Attributes
-    ----------
-    result : Result
-        The run up to its last good logged point, with the log and ``x_best``.
+    Examples
+    --------
+    >>> import warnings
+    >>> import finitesum as fs
+    >>> with warnings.catch_warnings(action="ignore", category=fs.ConvergenceWarning):
+    ...     fs.minimize(fs.Logistic([[1.0], [-1.0]], ["yes", "no"]), verbose=0).success
+    False
     """
 
     result: Result

@@ -5,33 +5,35 @@ import os
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from concurrent.futures import Executor, Future
+from typing import Any
 
+from finitesum.calls.posing import fitted_options, flat_start, is_problem, posed
+from finitesum.calls.stack import Stack, most_runs, stack_key
+from finitesum.calls.stack_check import can_stack
 from finitesum.display.reporters import say
-from finitesum.failures import attach
-from finitesum.methods import Start
-from finitesum.objective import BatchGradient, FullObjective, Objective
+from finitesum.errors import attach
+from finitesum.inputs.checks import switch
+from finitesum.inputs.objective import Objective
 from finitesum.options.labels import labels
 from finitesum.options.shared import RunOptions
-from finitesum.record import RunState, Status
-from finitesum.result import Result, make_result, record_of
+from finitesum.results.record import Record, Status
+from finitesum.results.result import Result, make_result, record_of
 from finitesum.running.run import Run
-from finitesum.running.starting import flat_start, start_from
-from finitesum.settings import switch
-from finitesum.sweeping.probe import can_stack
-from finitesum.sweeping.stack import Stack, most_runs, stack_key
+from finitesum.running.starting import start_from
 
 
 def sweep(
-    x0: Start,
-    N: int,
-    pgfun: BatchGradient,
-    fun: FullObjective,
-    options: Iterable[RunOptions],
+    x0: Any,
+    N: Any = None,
+    pgfun: Any = None,
+    fun: Any = None,
+    options: Any = None,
     vectorized: bool = False,
     executor: Executor | None = None,
 ) -> list[Result]:
     """Run several methods or settings on one problem.
 
+    Call it as ``sweep(problem, options)``, or as ``sweep(x0, N, pgfun, fun, options)``.
     Runs with the same `rng`, None included, see the same batches. A run that diverges gets
     ``Status.DIVERGED`` and ``fun = inf``. If one raises, or on Ctrl-C, the exception's ``results``
     lists the finished runs, and its ``unfinished`` those that were cut short.
@@ -58,11 +60,20 @@ def sweep(
     >>> from finitesum import LeastSquares, SGDOptions, sweep
     >>> p = LeastSquares([[1.0, 0.0], [0.0, 2.0], [1.0, 1.0]], [1.0, 2.0, 2.0])
     >>> grid = [SGDOptions(alpha=alpha, maxit=500, verbose=0) for alpha in (0.01, 100)]
-    >>> [out.status.name for out in sweep(p.x0, p.N, p.pgfun, p.fun, grid, vectorized=True)]
+    >>> [out.status.name for out in sweep(p, grid, vectorized=True)]
     ['MAXIT', 'DIVERGED']
     """
-    objective, runs = Objective.checked(N, pgfun, fun), _checked(options)
-    x0, objective = flat_start(x0, objective)
+    if is_problem(problem := x0) and pgfun is fun is None:
+        runs = _checked(N if options is None else options)
+        runs = [fitted_options(problem, o, o.named()) for o in runs]
+        x0, objective = posed(problem)
+    elif pgfun is None or is_problem(x0):
+        raise TypeError(
+            "call sweep(problem, options, vectorized=...) or sweep(x0, N, pgfun, fun, options)"
+        )
+    else:
+        objective, runs = Objective.checked(N, pgfun, fun), _checked(options)
+        x0, objective = flat_start(x0, objective)
     # One seed for each rng. The Newton method has its own way to draw one.
     sources = [(id(o.rng), type(o).draw_seed) for o in runs]
     seeds = {source: o.draw_seed() for source, o in dict(zip(sources, runs, strict=True)).items()}
@@ -71,7 +82,7 @@ def sweep(
             o.checkpoint = o.checkpoint  # branches of one run do not take over its file
     starts = [start_from(x0, objective, o, seeds[s]) for o, s in zip(runs, sources, strict=True)]
     first = next(filter(stack_key, starts), None) if switch("vectorized", vectorized) else None
-    stacking = first is not None and can_stack(objective, first)
+    stacking = first is not None and objective.fun is not None and can_stack(objective, first)
     tasks = _tasks(starts) if stacking else [[i] for i in range(len(runs))]
 
     names = labels(runs)
@@ -119,7 +130,7 @@ def _checked(options: Iterable[RunOptions]) -> list[RunOptions]:
     return runs
 
 
-def _tasks(starts: Sequence[RunState]) -> list[list[int]]:
+def _tasks(starts: Sequence[Record]) -> list[list[int]]:
     """Sort the runs' numbers into stacks of even size, and single runs."""
     groups: defaultdict[Hashable, list[int]] = defaultdict(list)
     for i, start in enumerate(starts):
@@ -131,20 +142,20 @@ def _tasks(starts: Sequence[RunState]) -> list[list[int]]:
     return tasks
 
 
-def _perform(starts: Sequence[RunState], objective: Objective) -> list[Result]:
+def _perform(starts: Sequence[Record], objective: Objective) -> list[Result]:
     if len(starts) == 1:
         return [Run(starts[0], objective, tables=False).complete()]
     return Stack(starts, objective).complete()
 
 
 def _labelled(
-    task: list[int], done: list[Result], starts: list[RunState]
+    task: list[int], done: list[Result], starts: list[Record]
 ) -> Iterator[tuple[int, Result]]:
     """Yield each result with its number, and with the functions that may not have travelled."""
-    for i, (state, outcome) in zip(task, map(record_of, done), strict=True):
-        if outcome.status is Status.DIVERGED:  # it ranks last
-            outcome = outcome._replace(point=outcome.point._replace(f=math.inf))
-        yield i, make_result(state.with_options(starts[i].options), outcome)
+    for i, record in zip(task, map(record_of, done), strict=True):
+        if record.status is Status.DIVERGED:  # it ranks last
+            record = record._replace(end=record.reported._replace(f=math.inf), chosen=None)
+        yield i, make_result(record._replace(options=starts[i].options))
 
 
 def _summary(name: str, out: Result) -> str:

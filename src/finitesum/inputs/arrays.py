@@ -51,11 +51,11 @@ def precision(*arrays: Array) -> float:
     return max(float(np.finfo(working_dtype(array.dtype)).eps) for array in arrays)
 
 
-def as_point(value: object, name: str) -> Array:
+def as_point(value: object, name: str, may_be_empty: bool = False) -> Array:
     """Return a checked, C-ordered floating-point copy of a user's point."""
     given = real_array(value, f"{name} must be a real number or an array of real numbers")
     x = given.astype(working_dtype(given.dtype), order="C")
-    if x.size == 0:
+    if x.size == 0 and not may_be_empty:
         raise ValueError(f"{name} must have at least one entry")
     if not np.isfinite(x).all():
         raise ValueError(f"{name} must be finite, but it holds NaN or infinity")
@@ -85,7 +85,7 @@ def frozen(value: object, demand: str) -> float | Array:
 
 def shaped(option: object, x: Array, name: str) -> Array:
     """Return an option as a 0-d array, or as an array in x's shape."""
-    array = real_array(option, f"{name} must hold numbers, since x is an array and not a dict")
+    array = real_array(option, f"{name} must hold numbers, since x is an array and not a structure")
     if array.ndim:
         check_shape(array.shape, x.shape, name)
         return np.ascontiguousarray(array.reshape(x.shape))

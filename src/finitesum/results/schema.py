@@ -13,56 +13,55 @@ from typing import Any
 
 import numpy as np
 
-from finitesum.arrays import Array
-from finitesum.named import Layout, Leaf
+from finitesum.inputs.arrays import Array
+from finitesum.inputs.structure import Layout, Leaf, named_tuple
 from finitesum.options.shared import RunOptions
 from finitesum.options.table import METHODS
-from finitesum.record import COLUMNS, Outcome, Point, RunState, Setup, Status
-from finitesum.rules.base import Rule, Unsaved
+from finitesum.results.archive import FilePath, read_archive, write_archive
+from finitesum.results.migrations import MIGRATIONS
+from finitesum.results.record import COLUMNS, Point, Record, Status
+from finitesum.rules.base import BaseRule, Unsaved
 from finitesum.rules.schedules import Cosine, cosine
-from finitesum.saving.archive import FilePath, read_archive, write_archive
-from finitesum.saving.migrations import MIGRATIONS
 from finitesum.settings import traits_of
 from finitesum.stepping.updater import Snapshot
 
-FORMAT = 2
+FORMAT = 3
 _NAME = re.compile(r"[\w.]{1,40}", re.ASCII)  # a key that can be part of an entry's name
-_POINT = "step", "x", "f", "gradient_norm", "epoch", "passes"
+_POINT = "step", "x", "f", "gradient_norm", "epoch", "passes", "validation"
 
 
-def write(path: FilePath, state: RunState, outcome: Outcome, is_checkpoint: bool) -> None:
+def write(path: FilePath, record: Record, is_checkpoint: bool) -> None:
     """Save a run, leaving any earlier file whole if that fails."""
-    options = state.options
+    options = record.options
     if METHODS.get(options.title.lower()) is not type(options):
         raise TypeError(
             f"a run with {type(options).__name__} cannot be saved, since it would not load as "
             "that class. Use one of finitesum's own options classes, or pickle the result."
         )
-    points = {"last": state.last, "best": state.best}
-    points |= {"reported": outcome.point, "reported_best": outcome.best}
+    points = {"last": record.last, "best": record.best, "chosen": record.chosen, "end": record.end}
     run = {
         "format": FORMAT,
         "method": options.title.lower(),
         "options": {n: t.saved(getattr(options, n)) for n, t in traits_of(type(options)).items()},
-        "N": state.N,
-        "seed": state.setup.seed,
-        "checkpoint_of": state.setup.call if is_checkpoint else None,
-        "structure": state.setup.layout and state.setup.layout.structure,
-        "step": state.snapshot.k,
-        "x": state.snapshot.x,
-        "state": dict(state.snapshot.state),
-        "seconds": state.seconds,
-        "log": dict(zip(COLUMNS, state.log, strict=True)),
-        "points": {name: dict(zip(_POINT, p, strict=True)) for name, p in points.items()},
-        "status": outcome.status.name,
-        "message": outcome.message,
-        "nit": outcome.nit,
+        "N": record.N,
+        "seed": record.seed,
+        "checkpoint_of": record.call if is_checkpoint else None,
+        "structure": record.layout and record.layout.structure,
+        "step": record.snapshot.k,
+        "x": record.snapshot.x,
+        "state": dict(record.snapshot.state),
+        "seconds": record.seconds,
+        "log": dict(zip(COLUMNS, record.log, strict=True)),
+        "points": {name: dict(zip(_POINT, p, strict=True)) for name, p in points.items() if p},
+        "status": record.status.name,
+        "message": record.message,
+        "nit": record.nit,
     }
     arrays: dict[str, Array] = {}
     write_archive(path, _encoded(run, "", arrays), arrays)
 
 
-def read(path: FilePath) -> tuple[RunState, Outcome]:
+def read(path: FilePath) -> Record:
     """Load a run, or raise a ValueError that names the path and the cause."""
     try:
         header, arrays = read_archive(path)
@@ -93,6 +92,9 @@ def _encoded(value: Any, name: str, arrays: dict[str, Array]) -> Any:
         return {"$array": name}
     if isinstance(value, Leaf):
         return {"$leaf": [value.path, list(value.shape), value.dtype.name]}
+    if isinstance(value, tuple) and hasattr(value, "_fields"):
+        described = [type(value).__name__, list(value._fields), list(value)]
+        return {"$named_tuple": _encoded(described, name, arrays)}
     if isinstance(value, Cosine):
         return {"$cosine": vars(value)}
     if isinstance(value, dict) and not all(
@@ -116,6 +118,8 @@ def _decoded(value: Any, arrays: Mapping[str, Array]) -> Any:
             return arrays[name]
         case {"$tuple": parts}:
             return tuple(_decoded(parts, arrays))
+        case {"$named_tuple": [name, fields, parts]}:
+            return named_tuple(name, tuple(fields), _decoded(parts, arrays))
         case {"$number": text}:
             return float(text)
         case {"$unsaved": what}:
@@ -133,26 +137,39 @@ def _decoded(value: Any, arrays: Mapping[str, Array]) -> Any:
     return value
 
 
-def _record(run: dict[str, Any], path: FilePath) -> tuple[RunState, Outcome]:
+def _record(run: dict[str, Any], path: FilePath) -> Record:
     call = run["checkpoint_of"]
     run["options"]["checkpoint"] = None if call is None else Path(path).absolute()
     options = METHODS[run["method"]](**run["options"])
-    points = {name: Point(*(p[key] for key in _POINT)) for name, p in run["points"].items()}
+    points: dict[str, Any] = {
+        name: Point(*(p[key] for key in _POINT)) for name, p in run["points"].items()
+    }
     snapshot = Snapshot(int(run["step"]), run["x"], run["state"])
     _check_fit(options, snapshot, [point.x for point in points.values()])
     layout = run["structure"] and Layout(run["structure"])
     if layout and snapshot.x.shape != (layout.places[-1].stop,):
         raise ValueError("its structure is damaged: it does not fit x")
     log = np.array([run["log"][name] for name in COLUMNS], np.float64)
-    setup = Setup(options, int(run["N"]), int(run["seed"]), call or "", layout)
-    state = RunState(setup, snapshot, log, points["last"], points["best"], float(run["seconds"]))
-    reported = points["reported"], points["reported_best"]
-    return state, Outcome(Status[run["status"]], str(run["message"]), int(run["nit"]), *reported)
+    return Record(
+        options,
+        int(run["N"]),
+        int(run["seed"]),
+        layout,
+        call or "",
+        snapshot,
+        log,
+        seconds=float(run["seconds"]),
+        status=Status[run["status"]],
+        message=str(run["message"]),
+        nit=int(run["nit"]),
+        **points,
+    )
 
 
 def _check_fit(options: RunOptions, snapshot: Snapshot, arrays: list[Array]) -> None:
-    if isinstance(options, Rule) and snapshot.k:
-        arrays += [snapshot.state[slot.name] for slot in options.slots()]
-    arrays += [part for part in snapshot.state.values() if isinstance(part, np.ndarray)]
+    if isinstance(options, BaseRule) and snapshot.k:
+        arrays += [snapshot.state[name] for name in options.state_names()]
+    state = (part for name, part in snapshot.state.items() if not name.startswith("side."))
+    arrays += [part for part in state if isinstance(part, np.ndarray)]
     if any(a.shape != snapshot.x.shape or a.dtype.kind != "f" for a in (snapshot.x, *arrays)):
         raise ValueError(f"an array is damaged: expected numbers of shape {snapshot.x.shape}")

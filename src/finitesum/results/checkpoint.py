@@ -7,17 +7,16 @@ import time
 
 import numpy as np
 
-from finitesum.options.shared import MethodOptions
-from finitesum.record import Outcome, RunState
-from finitesum.saving import schema
-from finitesum.saving.archive import blaming, hidden_beside, regular_file_mode
-from finitesum.saving.lock import Lock
+from finitesum.results import schema
+from finitesum.results.archive import blaming, hidden_beside, regular_file_mode
+from finitesum.results.lock import Lock
+from finitesum.results.record import Record
 
 
 class Checkpoint:
     """Where a run saves itself, and when it next should. It holds the file until `close`."""
 
-    def __init__(self, start: RunState) -> None:
+    def __init__(self, start: Record) -> None:
         assert start.options.checkpoint is not None
         self._path = os.fspath(start.options.checkpoint)
         self._every = start.options.checkpoint_every
@@ -39,11 +38,11 @@ class Checkpoint:
             with contextlib.suppress(OSError):
                 os.unlink(draft)  # left by a kill in mid-write
 
-    def save(self, state: RunState, outcome: Outcome) -> None:
+    def save(self, record: Record) -> None:
         """Write the file, and start the wait for the next time."""
         if self._current_stamp() not in (None, self._stamp):
-            self._claim(state)  # it was written past the lock, or where locks do not work
-        schema.write(self._path, state, outcome, is_checkpoint=True)
+            self._claim(record)  # it was written past the lock, or where locks do not work
+        schema.write(self._path, record, is_checkpoint=True)
         self._stamp = self._current_stamp()
         self.due = time.perf_counter() + self._every
 
@@ -58,18 +57,18 @@ class Checkpoint:
             return None
         return found.st_ino, found.st_mtime_ns, found.st_size
 
-    def _claim(self, ours: RunState) -> RunState:
+    def _claim(self, ours: Record) -> Record:
         """Return the record to go on from, or refuse a file that holds other work."""
         with contextlib.suppress(ValueError):
-            saved, _ = schema.read(self._path)
-            if saved.setup.call == ours.setup.call:
-                return saved.with_options(ours.options)
+            saved = schema.read(self._path)
+            if saved.call == ours.call:
+                return saved._replace(options=ours.options)
             if _leads_to(saved, ours):
                 return ours
-        load = f"Result.load({self._path!r})"
-        call = f"minimize(problem, x0={load})"
-        if isinstance(ours.options, MethodOptions):  # which has a function of its own
-            call = f"{ours.options.title.lower()}({load}, N, pgfun, fun)"
+        load, call = f"Result.load({self._path!r})", getattr(ours.options, "call", "")
+        is_textbooks = "(x0, " in call
+        call = call.replace("x0", load) if is_textbooks else f"minimize(problem, x0={load})"
+        call = call.replace(", {}", "")
         raise FileExistsError(
             f"the checkpoint {self._path} exists and does not hold the state that this run starts "
             f"from. To resume from it, call {call}. To start from something else, delete it, or "
@@ -77,10 +76,10 @@ class Checkpoint:
         )
 
 
-def _leads_to(saved: RunState, ours: RunState) -> bool:
+def _leads_to(saved: Record, ours: Record) -> bool:
     """Say whether the file holds our state or an earlier one of it, as after a failed write."""
     # The log has clock readings, so not even a fresh run with the same seed passes for the old one.
-    is_one_run = len({(s.options.title, s.N, s.setup.seed) for s in (saved, ours)}) == 1
+    is_one_run = len({(s.options.title, s.N, s.seed) for s in (saved, ours)}) == 1
     start_of_log = ours.log[:, : saved.log.shape[1]]
     if not (is_one_run and np.array_equal(saved.log, start_of_log, equal_nan=True)):
         return False

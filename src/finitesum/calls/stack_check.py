@@ -6,15 +6,15 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from finitesum.arrays import Array, precision
-from finitesum.objective import Objective, Value
+from finitesum.inputs.arrays import Array, precision
+from finitesum.inputs.objective import Objective, Value
+from finitesum.inputs.sparse_gradient import as_dense, is_sparse
 from finitesum.options.shared import Options
-from finitesum.record import RunState
+from finitesum.results.record import Record
 from finitesum.solvers.sampling import batches
-from finitesum.stepping.sparse_gradient import as_dense, is_sparse
 
 
-def can_stack(objective: Objective, start: RunState) -> bool:
+def can_stack(objective: Objective, start: Record) -> bool:
     """Say whether the gradients are dense. Raise a ValueError if a stack is mishandled."""
     x0, options = start.snapshot.x, start.options
     assert isinstance(options, Options)

@@ -1,0 +1,1 @@
+"""What users hand over, checked and made flat: numbers, arrays, structures and functions."""

@@ -1,1 +1,0 @@
-"""Runs in files: the schema, its migrations, and checkpoints."""
