@@ -27,6 +27,12 @@ MODELS = {
     "Logistic": Model(fs.Logistic, SIGNS, lambda t, b: np.logaddexp(0, -b * t)),
     "Softmax": Model(fs.Softmax, COUNTS, lambda t, b: logsumexp(t, 1) - t[np.arange(len(b)), b]),
     "Poisson": Model(fs.Poisson, COUNTS, lambda t, b: np.exp(t) - b * t),
+    "Tweedie": Model(
+        fs.Tweedie, COUNTS * 1.5, lambda t, b: 2 * np.exp(t / 2) + 2 * b * np.exp(-t / 2)
+    ),
+    "Gamma": Model(
+        functools.partial(fs.Tweedie, power=2), COUNTS + 0.5, lambda t, b: t + b * np.exp(-t)
+    ),
     "Huber": Model(
         functools.partial(fs.Huber, delta=1), 2 * A[:, 0] + SIGNS, lambda t, b: huber(1.0, t - b)
     ),

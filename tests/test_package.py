@@ -20,7 +20,8 @@ LAYERS = [
     {"problems", "solvers", "display"},
     {"running"},
     {"calls"},
-    {"estimators", "__init__"},
+    {"estimators", "analysis"},
+    {"__init__"},
 ]
 PACKAGE = ROOT / "src" / "finitesum"
 

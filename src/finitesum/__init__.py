@@ -1,5 +1,7 @@
 """Optimisers for ``f(x) = (1/N) sum f_i(x)``. Start with `adadelta`, `train` or `minimize`."""
 
+from finitesum.analysis.path import path
+from finitesum.analysis.summary import summary
 from finitesum.calls.gradient_check import check_gradient
 from finitesum.calls.methods import adadelta, adagrad, adam, minimize, rmsprop, sgd, train
 from finitesum.calls.scipy_adapter import scipy_method
@@ -17,7 +19,7 @@ from finitesum.options.table import (
     SGDOptions,
     TuningFreeOptions,
 )
-from finitesum.problems.models import Huber, LeastSquares, Logistic, Poisson, Softmax
+from finitesum.problems.models import Huber, LeastSquares, Logistic, Poisson, Softmax, Tweedie
 from finitesum.problems.problem import Problem
 from finitesum.results.record import Status
 from finitesum.results.result import ConvergenceWarning, Result
@@ -57,16 +59,19 @@ __all__ = [
     "Stepper",
     "TuningFree",
     "TuningFreeOptions",
+    "Tweedie",
     "adadelta",
     "adagrad",
     "adam",
     "check_gradient",
     "cosine",
     "minimize",
+    "path",
     "plot",
     "rmsprop",
     "scipy_method",
     "sgd",
+    "summary",
     "sweep",
     "train",
 ]

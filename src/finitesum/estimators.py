@@ -31,6 +31,7 @@ from sklearn.utils.class_weight import compute_class_weight  # noqa: E402
 from sklearn.utils.multiclass import check_classification_targets  # noqa: E402
 from sklearn.utils.validation import check_is_fitted, validate_data  # noqa: E402
 
+_LOG_LINKS = "poisson", "tweedie"
 _DATA: dict[str, Any] = {"accept_sparse": "csr", "dtype": [np.float64, np.float32]}
 #: The intercept of a class without weight. Its probability is 0, and its score is still finite.
 _NEVER = -1e30
@@ -205,18 +206,20 @@ class LinearClassifier(ClassifierMixin, _LinearEstimator):  # type: ignore[misc]
 
 
 class LinearRegressor(RegressorMixin, _LinearEstimator):  # type: ignore[misc]
-    """Linear regression: `LeastSquares`, `Huber` or `Poisson`.
+    """Linear regression: `LeastSquares`, `Huber`, `Poisson` or `Tweedie`.
 
     The other parameters and the attributes are those of `LinearClassifier`.
 
     Parameters
     ----------
-    loss : {"squared_error", "huber", "poisson"}, default "squared_error"
+    loss : {"squared_error", "huber", "poisson", "tweedie"}, default "squared_error"
         The problem.
     mu : float, default 0
         The weight of the penalty ``mu * |x|²``.
     delta : float, optional
         For "huber", the size of residual from which a sample counts as an outlier, as in `Huber`.
+    power : float, default 1.5
+        For "tweedie", the power from 1 to 2, as in `Tweedie`.
 
     Examples
     --------
@@ -233,9 +236,10 @@ class LinearRegressor(RegressorMixin, _LinearEstimator):  # type: ignore[misc]
         delta: float | None = None,
         fit_intercept: bool = True,
         options: RunOptions | None = None,
+        power: float = 1.5,
     ) -> None:
         self.loss, self.mu, self.l1, self.delta = loss, mu, l1, delta
-        self.fit_intercept, self.options = fit_intercept, options
+        self.fit_intercept, self.options, self.power = fit_intercept, options, power
 
     def fit(self, X: Any, y: ArrayLike, sample_weight: Any = None) -> Self:
         """Fit the model, and return it."""
@@ -243,11 +247,13 @@ class LinearRegressor(RegressorMixin, _LinearEstimator):  # type: ignore[misc]
             "squared_error": models.LeastSquares,
             "huber": models.Huber,
             "poisson": models.Poisson,
+            "tweedie": models.Tweedie,
         }
         kind = kinds[one_of(*kinds)("loss", self.loss)]
         X, values = self._checked(X, y, sample_weight, y_numeric=True)
         _quantities(y, "y")
-        own = {"delta": self.delta} if self.loss == "huber" else {}
+        fields: dict[str, Any] = {"huber": {"delta": self.delta}, "tweedie": {"power": self.power}}
+        own = fields.get(self.loss, {})
         problem = kind(
             X, values, self.mu, intercept=self.fit_intercept, sample_weight=sample_weight, **own
         )
@@ -258,9 +264,9 @@ class LinearRegressor(RegressorMixin, _LinearEstimator):  # type: ignore[misc]
     def predict(self, X: Any) -> Array:
         """Return the expected value for each row."""
         scores = self._scores(X)
-        return np.exp(scores) if self.loss == "poisson" else scores
+        return np.exp(scores) if self.loss in _LOG_LINKS else scores
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.target_tags.positive_only = self.loss == "poisson"
+        tags.target_tags.positive_only = self.loss in _LOG_LINKS
         return tags

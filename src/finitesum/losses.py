@@ -23,6 +23,8 @@ class Loss(ABC):
     scores: tuple[int, ...] = ()
     #: Under a log or logit link the scores have no units. Otherwise they have those of b.
     has_link = has_log_link = is_quadratic = False
+    #: Whether the size of the noise is unknown, and whether the loss is a likelihood at all.
+    has_dispersion, is_likelihood = False, True
     #: The most that the unit of the scores may be, which is otherwise a typical residual.
     largest_unit = math.inf
     #: For b of ±1 and a loss of the margin ``b t`` alone: its derivative by the margin.
@@ -39,6 +41,10 @@ class Loss(ABC):
     @abstractmethod
     def curvature(self, t: Array, b: Array, reach: float) -> Any:
         """Return the second derivative. The next step may move the scores by about `reach`."""
+
+    def information(self, t: Array, b: Array, observed: bool) -> Any:
+        """Return the curvature for standard errors: as `observed`, or as the model expects it."""
+        return self.curvature(t, b, 0)
 
     def bend(self, curvature: Array, change: Array) -> Any:
         """Return the change in the slopes that goes with a small change in the scores."""
@@ -60,7 +66,7 @@ class Loss(ABC):
 class SquaredError(Loss):
     """``(t - b)² / 2``."""
 
-    is_quadratic = True
+    is_quadratic = has_dispersion = True
 
     def value_and_slope(self, t: Array, b: Array) -> tuple[Any, Any]:
         return 0.5 * np.square(residual := t - b), residual
@@ -176,6 +182,35 @@ class PoissonLoss(Loss):
         return np.where(b > 0, np.abs(change), change)
 
 
+class TweedieLoss(PoissonLoss):
+    """``exp(u t) / u - b exp(v t) / v``, where ``u = 2 - power`` and ``v = 1 - power``.
+
+    A term whose u or v is 0 has t in place of the quotient.
+    """
+
+    has_dispersion = True
+
+    def __init__(self, power: float) -> None:
+        self.power, self._u, self._v = power, 2 - power, 1 - power
+
+    def _terms(self, t: Array, b: Array) -> tuple[Any, Any]:
+        return _rate(self._u * t), b * _rate(self._v * t)
+
+    def value_and_slope(self, t: Array, b: Array) -> tuple[Any, Any]:
+        (rise, fall), u, v = self._terms(t, b), self._u, self._v
+        return (rise / u if u else t) - (fall / v if v else b * t), rise - fall
+
+    def slope(self, t: Array, b: Array) -> Any:
+        return np.subtract(*self._terms(t, b))
+
+    def curvature(self, t: Array, b: Array, reach: float) -> Any:
+        rise, fall = self._terms(t, b)
+        return max(self._u, _FLATTEST) * rise + max(-self._v, _FLATTEST) * fall
+
+    def information(self, t: Array, b: Array, observed: bool) -> Any:
+        return self.curvature(t, b, 0) if observed else _rate(self._u * t)
+
+
 def _rate(t: Array) -> Any:
     """Return exp(t), which stops short of zero and of infinity."""
     limit = _STEEPEST if t.itemsize > 4 else 70
@@ -185,6 +220,8 @@ def _rate(t: Array) -> Any:
 
 class HuberLoss(Loss):
     """``r² / 2`` for ``|r| <= delta``, and beyond that a straight line, where ``r = t - b``."""
+
+    is_likelihood = False
 
     def __init__(self, delta: float) -> None:
         self.delta = self.largest_unit = delta
@@ -202,3 +239,6 @@ class HuberLoss(Loss):
         size = np.abs(t - b)
         share = np.clip(reach / size, _FLATTEST, 1)
         return np.where(size <= self.delta, 1, share * self.delta / size)
+
+    def information(self, t: Array, b: Array, observed: bool) -> Any:
+        return 1.0 * (np.abs(t - b) <= self.delta)

@@ -16,16 +16,20 @@ from finitesum.inputs.arrays import Array
 
 
 class Samples(NamedTuple):
-    """Some rows, with the intercept's column if there is one, their targets and their weights."""
+    """Some rows, with the intercept's column if there is one, and their other columns."""
 
     rows: Any
     targets: Array
     weights: Array | None
+    offsets: Array | None
     start: int = 0  # the first row's place, in a chunk
 
     def scores(self, x: Array) -> Any:
-        """Return ``A @ x``, with the intercept."""
-        return self.rows.times(x)
+        """Return ``A @ x``, with the intercept and the offset."""
+        scores = self.rows.times(x)
+        if self.offsets is not None:
+            scores += self.offsets
+        return scores
 
     def weighted(self, values: Array) -> Array:
         """Return one value per sample, times the sample's weight."""
@@ -59,6 +63,7 @@ class Dataset(NamedTuple):
     matrix: Matrix
     targets: Array
     weights: Array | None  # with a mean of 1
+    offsets: Array | None
     intercept: bool
     start: int = 0  # the first row's place, if these are part of a larger whole
 
@@ -77,8 +82,11 @@ class Dataset(NamedTuple):
 
     def subset(self, idx: Array) -> "Dataset":
         """Return some of the samples, in memory."""
-        weights = None if self.weights is None else self.weights[idx]
-        return Dataset(self.matrix.subset(idx), self.targets[idx], weights, self.intercept)
+        return Dataset(self.matrix.subset(idx), *self._columns(idx), self.intercept)
+
+    def reweighted(self, factors: Array) -> "Dataset":
+        """Return the same samples, with each weight multiplied by its factor."""
+        return self._replace(weights=factors if self.weights is None else factors * self.weights)
 
     def chunks(self) -> Iterator[Samples]:
         """Yield all samples, a chunk at a time."""
@@ -94,14 +102,12 @@ class Dataset(NamedTuple):
 
     def listed(self, idx: Array) -> Samples:
         """Return the samples in idx by their non-zeros, without the intercept's column."""
-        weights = None if self.weights is None else self.weights[idx]
-        return Samples(self.matrix.listed(idx), self.targets[idx], weights)
+        return Samples(self.matrix.listed(idx), *self._columns(idx))
 
     def _samples(self, rows: Rows, where: Array | slice) -> Samples:
+        start = self.start + getattr(where, "start", 0)
+        return Samples(WithOnes(rows) if self.intercept else rows, *self._columns(where), start)
+
+    def _columns(self, where: Array | slice) -> tuple[Array, Array | None, Array | None]:
         weights = None if self.weights is None else self.weights[where]
-        return Samples(
-            WithOnes(rows) if self.intercept else rows,
-            self.targets[where],
-            weights,
-            self.start + getattr(where, "start", 0),
-        )
+        return self.targets[where], weights, None if self.offsets is None else self.offsets[where]

@@ -1,5 +1,6 @@
 """Samples in a Dask array. The data stays on the workers, and only x and sums travel."""
 
+import copy
 from collections.abc import Callable
 from typing import Any
 
@@ -9,7 +10,7 @@ from finitesum.data.dask_tasks import compute, constant, joined, stacked, task
 from finitesum.data.dataset import Dataset, Samples, add_up, as_matrix
 from finitesum.data.matrix import Matrix
 from finitesum.data.sliced import sorted_rows
-from finitesum.data.survey import Survey, pasted
+from finitesum.data.survey import Survey, cut, pasted
 from finitesum.inputs.arrays import Array
 
 #: Sums are added up on the workers, so many at a time.
@@ -27,7 +28,7 @@ class Distributed:
     def __init__(self, survey: Survey, reading: Reading, intercept: bool) -> None:
         self.matrix, self.intercept, self._edges = survey.outline, intercept, survey.edges
         self._reading, shared = reading, constant(reading)
-        self._chunks = [
+        self._chunks: list[tuple[Any, ...]] = [
             (rows, {name: own[i] for name, own in survey.pieces.items()}, int(start), shared)
             for i, (rows, start) in enumerate(zip(survey.rows, survey.edges, strict=False))
         ]
@@ -50,6 +51,14 @@ class Distributed:
         )
         columns = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
         return self._reading(as_matrix(stacked(list(tables), 0)), columns).subset(order)
+
+    def reweighted(self, factors: Array) -> "Distributed":
+        twin, parts = copy.copy(self), cut(factors, None, [], self._edges)
+        twin._chunks = [
+            (rows, pieces | {"factor": part}, *rest)
+            for (rows, pieces, *rest), part in zip(self._chunks, parts, strict=True)
+        ]
+        return twin
 
     def batch(self, idx: Array, is_single: bool) -> Samples:
         return self.subset(idx).batch(np.arange(len(idx)), is_single)

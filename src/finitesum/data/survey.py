@@ -36,7 +36,7 @@ def _summary(values: Any, summarise: Summarise) -> tuple[int, Any]:
     return int(np.size(values)), summarise(values) if np.size(values) else None
 
 
-def _pieces(values: Any, blocks: Blocks | None, lengths: list[int], edges: Array) -> list[Any]:
+def cut(values: Any, blocks: Blocks | None, lengths: list[int], edges: Array) -> list[Any]:
     """Return the tasks that give a column's values between `edges`, from blocks of any lengths."""
     spans = list(itertools.pairwise(edges.tolist()))
     if blocks is None:  # send it to the workers once
@@ -92,7 +92,7 @@ class Survey:
                     f"{name} must be a column with one entry for each of A's {self.edges[-1]} "
                     f"rows; got {sum(lengths)} entries"
                 )
-            self.pieces[name] = _pieces(columns[name], blocks, lengths, self.edges)
+            self.pieces[name] = cut(columns[name], blocks, lengths, self.edges)
 
     def over_columns(self, job: Callable[..., Any], *names: str) -> list[Any]:
         """Return `job` of these columns for each chunk."""

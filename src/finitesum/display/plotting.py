@@ -1,4 +1,4 @@
-"""Convergence curves, on Matplotlib."""
+"""Convergence curves and penalty paths, on Matplotlib."""
 
 import math
 from collections.abc import Iterable, Mapping
@@ -10,6 +10,7 @@ from finitesum.errors import require
 from finitesum.inputs.arrays import Array
 from finitesum.inputs.checks import number, one_of, optional
 from finitesum.options.labels import labels
+from finitesum.results.path import PenaltyPath
 from finitesum.results.record import Status
 from finitesum.results.result import Result, record_of
 
@@ -32,18 +33,19 @@ _RUN = "finitesum run"
 
 
 def plot(
-    results: Result | Iterable[Result] | Mapping[Any, Result],
+    results: Result | Iterable[Result] | Mapping[Any, Result] | PenaltyPath,
     y: Literal["fun", "grad", "validation"] = "fun",
     x: Literal["epoch", "time", "passes"] = "epoch",
     fstar: float | None = None,
     ax: "Axes | None" = None,
 ) -> "Axes":
-    """Draw the logs of runs. It needs the extra ``plot``, and never calls ``show``.
+    """Draw the logs of runs, or a `path`. It needs the extra ``plot``, and never calls ``show``.
 
     Parameters
     ----------
-    results : Result, list of Result, or dict of label to Result
+    results : Result, list of Result, dict of label to Result, or what `path` returns
         A list is labelled by method and the options that differ. A diverged run ends in a cross.
+        Of a path it draws the coefficients, or with ``y="validation"`` the held-out loss.
     y : {"fun", "grad", "validation"}, default "fun"
         The objective, the gradient norm on a log axis, or the values of the option `validation`.
     x : {"epoch", "time", "passes"}, default "epoch"
@@ -71,16 +73,15 @@ def plot(
     one_of(*_DRAWN)("y", y)
     one_of(*_ALONG)("x", x)
     fstar = optional(number("a finite number", math.isfinite))("fstar", fstar)
+    if isinstance(results, PenaltyPath):
+        return _plot_path(results, y == "validation", ax)
     runs = _named(results)
     logs = [record_of(out).full_log() for _, out in runs]
     column, label, lack = _DRAWN[y]
     curves = [log[column] - (fstar or 0) * (y == "fun") for log in logs]
     if any(log.size for log in logs) and all(np.isnan(curve).all() for curve in curves):
         raise ValueError(f"these runs logged no {lack}")
-    if ax is None:
-        pyplot = require("matplotlib.pyplot", "plot")
-        width = 6.4 if len(runs) <= _LEGEND_INSIDE_UP_TO else 6.4 + 3 * _columns(len(runs))
-        ax = pyplot.figure(figsize=(width, 4.4), layout="constrained").add_subplot()
+    ax = ax or _new_axes(len(runs))
 
     logarithmic = y == "grad" or (y == "fun" and fstar is not None)
     floor = _floor(curves) if logarithmic else -math.inf
@@ -96,6 +97,43 @@ def plot(
             ax.annotate("zero or below", (0, floor), (4, 3), color="grey", size="small", **corner)  # type: ignore[arg-type]
     ax.set_xlabel(_ALONG[x])
     ax.set_ylabel("f - f*" if y == "fun" and fstar is not None else label)
+    ax.grid(alpha=0.25)
+    _add_legend(ax)
+    return ax
+
+
+def _new_axes(entries: int) -> "Axes":
+    width = 6.4 if entries <= _LEGEND_INSIDE_UP_TO else 6.4 + 3 * _columns(entries)
+    figure = require("matplotlib.pyplot", "plot").figure(figsize=(width, 4.4), layout="constrained")
+    return figure.add_subplot()  # type: ignore[no-any-return]
+
+
+def _plot_path(found: PenaltyPath, held_out: bool, ax: "Axes | None") -> "Axes":
+    order = np.argsort(-found.l1)
+    l1 = found.l1[order]
+    if held_out:
+        if found.loss is None or found.standard_error is None:
+            raise ValueError("this path has no held-out loss: give it folds")
+        ax = ax or _new_axes(1)
+        ax.errorbar(l1, found.loss[order], found.standard_error[order], color=_COLOURS[0])
+    else:
+        names = np.reshape(found.names, found.penalized.T.shape).T.ravel()
+        curves = np.moveaxis((found.x * found.penalized)[order], 0, -1).reshape(-1, len(l1))
+        # The coefficients that last longest get a colour and a name. Unused ones are left out.
+        lasting = np.count_nonzero(curves, 1)
+        drawn = np.argsort(-lasting, kind="stable")[: np.count_nonzero(lasting)]
+        ax = ax or _new_axes(min(len(drawn), len(_COLOURS)))
+        for j, colour in zip(drawn, _COLOURS, strict=False):
+            ax.plot(l1, curves[j], color=colour, label=names[j], gid=_RUN)
+        ax.plot(l1, curves[drawn[len(_COLOURS) :]].T, color="silver", linewidth=0.8, zorder=1)
+    if found.best is not None:
+        ax.axvline(found.best, color="grey", linestyle="dotted", label="best")
+    ax.set(
+        xscale="log" if l1[-1] else "linear",
+        xlabel="l1",
+        ylabel="held-out loss" if held_out else "coefficient",
+    )
+    ax.xaxis.set_inverted(True)
     ax.grid(alpha=0.25)
     _add_legend(ax)
     return ax

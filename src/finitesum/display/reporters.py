@@ -33,6 +33,12 @@ def say(line: str) -> None:
     _Harmless(sys.stdout).write(f"{line}\n")
 
 
+def progress_bar(title: str, unit: str, total: int, **how: Any) -> Any:
+    """Return a tqdm bar."""
+    tqdm, file = require("tqdm.auto", "progress").tqdm, _Harmless(sys.stderr)
+    return tqdm(desc=title, unit=unit, total=total, file=file, dynamic_ncols=True, **how)
+
+
 class Reporter:
     """The silent reporter, and the calls that every reporter gets."""
 
@@ -83,15 +89,10 @@ class Bar(Reporter):
     """A tqdm bar over steps."""
 
     def __init__(self, start: Record) -> None:
-        self._bar = require("tqdm.auto", "progress").tqdm(
-            total=start.options.last_step(start.N),
-            initial=start.snapshot.k,
-            desc=start.options.title,
-            unit="step",
-            file=_Harmless(sys.stderr),
-            dynamic_ncols=True,
-            mininterval=0,  # `due` sets the pace
-            miniters=1,
+        total, k = start.options.last_step(start.N), start.snapshot.k
+        # `due` sets the pace.
+        self._bar = progress_bar(
+            start.options.title, "step", total, initial=k, mininterval=0, miniters=1
         )
         self._f = start.last.f
         self.due = 0.0

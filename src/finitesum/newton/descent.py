@@ -81,9 +81,9 @@ class Smooth(ABC):
 class Descent:
     """The iteration. `at` is its latest point."""
 
-    def __init__(self, smooth: Smooth, start: Iterate) -> None:
+    def __init__(self, smooth: Smooth, start: Iterate, is_near: bool = False) -> None:
         self.smooth, self.at = smooth, start
-        self._is_near, self._idle = False, 0
+        self._is_near, self._idle = is_near, 0
         self._least_f, self._least_slope = smooth.total(start), np.inf
 
     def iterate(self) -> Verdict | None:

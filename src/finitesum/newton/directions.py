@@ -89,6 +89,15 @@ class Directions:
         price = self._offer(columns)[1]
         return has_one or price <= self._credit if self._loss.is_quadratic else price <= 2 * _CHEAP
 
+    def buy_whole(self, hessian: Hessian, known: Any, fits: int) -> Matrix | None:
+        """Take a matrix from all rows now, if it costs less than it saves in so many fits."""
+        self._rows_per_column, usual = int(self._data.matrix.shape[0]), self._rows_per_column
+        if self._offer(hessian.shape[-1])[1] <= fits * _CREDIT:
+            self.matrix = Matrix(hessian, 1, 0, known)
+            self.matrix.refines = True
+        self._rows_per_column = usual
+        return self.matrix
+
     def find(
         self,
         hessian: Hessian,
@@ -146,7 +155,7 @@ class Directions:
         if self.matrix and not old:  # the last one paid, so this one will
             credit = max(credit, self._price_paid * _CHEAP)
         if price < math.inf and price <= self._rent + credit:
-            self._price_paid = price
+            self._price_paid = max(self._price_paid, min(price, self._rent))
             self._seed, self._rent = self._seed + 1, 0.0
             old = Matrix(hessian, share, self._seed, known)
         self.matrix = old
@@ -208,15 +217,10 @@ def _within(
     model, exactly = Model(matrix or system, x, g, region, movable), system.unit is not None
     wants_change = (movable & ~region.is_inside(x) & (region.projected(g, x) != 0)).any()
     if wants_change or not (matrix or exactly):
-        scales: Any = hessian.diagonal() if H is None else H.diagonal(), None
-        if (
-            hessian.design.intercept
-            and region.is_unconstrained(x.size).reshape(hessian.shape)[..., -1].all()
-        ):
-            scales = hessian.centred(H)
+        scales = hessian.scales(H, region)
         # With a matrix, a step of FISTA costs about as much as 4 / n factorisations.
         accuracy, most = (_FINE**2, 4 + x.size / 4) if matrix else (_ROUGH / 2, system.budget)
-        model.by_fista(scales[0], scales[1], accuracy, int(min(most, _MOST_FISTA_STEPS)))
+        model.by_fista(*scales, accuracy, int(min(most, _MOST_FISTA_STEPS)))
     is_solved = bool(matrix or exactly) and model.by_active_set()
     if matrix and not is_true and (exactly or not wants_change):
         z, model = model.z, Model(system, x, g, region, movable)

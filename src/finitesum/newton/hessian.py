@@ -9,6 +9,7 @@ import numpy as np
 from finitesum.inputs.arrays import Array, Shape
 from finitesum.newton import sums
 from finitesum.newton.factor import Factor
+from finitesum.stepping.region import Region
 
 #: The weight of the intercepts when the shortest of several solutions is chosen: next to none.
 _INTERCEPT_METRIC = 1e-6
@@ -111,8 +112,11 @@ class Hessian:
 
         return Factor(H[face][:, face], measure if exactly else None, None, metric.ravel()[face])
 
-    def centred(self, H: Array | None) -> tuple[Array, Array]:
-        """Return the diagonal that centred columns would give, and their means for each class."""
+    def scales(self, H: Array | None, region: Region) -> tuple[Array, Array | None]:
+        """Return the diagonal. With a free intercept, that of centred columns, and their means."""
+        is_free = region.is_unconstrained(self.size).reshape(self.shape)[..., -1].all()
+        if not (self.design.intercept and is_free):
+            return self.diagonal() if H is None else H.diagonal(), None
         n = self.shape[-1]
         if H is None:
             diagonal, totals = self.diagonal(), self._mean(sums.column_sums)[0].reshape(-1, n)

@@ -5,6 +5,7 @@ is still needed moves some score.
 """
 
 import math
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,6 +17,7 @@ from finitesum.newton.descent import IMPRECISE, Descent, Iterate, Smooth, Step, 
 from finitesum.newton.directions import Directions
 from finitesum.newton.factor import EPS
 from finitesum.newton.hessian import Design, Hessian
+from finitesum.newton.preconditioners import Matrix
 from finitesum.stepping.region import Region
 
 #: After a step that moves the scores by less than this, the next may be the last.
@@ -23,7 +25,8 @@ _NEAR = 0.03
 #: Rounding excuses a step only if it is within these shares of a unit and of a typical score.
 _EXCUSED = 0.1, 1e-6
 #: With `l1`, the working set takes in at least so many coordinates at a time, or else doubles.
-_NEWCOMERS = 100
+#: It has the second share of columns to spare.
+_NEWCOMERS, _SPARE = 100, 0.4
 #: A close search saves iterations. But once a step promises less than the next number, rows may
 #: be running off, and only whole Newton steps leave the other rows at their limits.
 _LINE_ACCURACY, _ALMOST_STILL = (0.1, 0.4), 1e-6
@@ -68,6 +71,8 @@ class LinearFit(Smooth):
         # Of the last step: its Hessian, the coordinates that it could move, and any that it lost.
         self.hessian: Hessian
         self._movable: Any = None
+        self._columns: Any = None
+        self._copies: dict[int, Any] = {}
         self._lost = np.zeros(self.shape)
         self.set_region(region)
 
@@ -88,7 +93,8 @@ class LinearFit(Smooth):
             before = {start: chunk.scores for start, chunk in origin.kept.sums.chunks.items()}
         with_gram = data.is_streamed and self._directions.is_matrix_cheap(self.shape[-1])
         with_gram = with_gram and not (self.loss.is_quadratic and origin)
-        at = sums.Sums(data, self.loss, w, math.inf if origin is None else origin.kept.move)
+        reach = math.inf if origin is None else origin.kept.move
+        at = sums.Sums(data, self.loss, w, partial(self.loss.curvature, reach=reach), self._copies)
         total, g, sizes, *gram = at.total(sums.evaluation, before, with_gram)
         moves, excesses, residuals, scores = zip(*sizes, strict=True)
         move = math.inf if origin is None else float(np.max(moves))
@@ -130,6 +136,12 @@ class LinearFit(Smooth):
         there = self.evaluate(x) if x.any() else at
         return there if self.total(there) < self.total(at) else at
 
+    def constant_hessian(self, at: Iterate, fits: int) -> Matrix | None:
+        """Return the Hessian of least squares as a matrix, if so many fits would pay for it."""
+        if not self.loss.is_quadratic:
+            return None
+        return self._directions.buy_whole(Hessian(self._design, at.kept.sums), at.kept.gram, fits)
+
     def step(self, at: Iterate, exactly: bool) -> Step:
         directions, found = self._directions, at.kept
         if directions.matrix and not self.loss.is_quadratic:
@@ -166,7 +178,20 @@ class LinearFit(Smooth):
         movable[wanting] = True
         is_used = np.asarray(movable.reshape(-1, self.shape[-1]).any(0))
         is_used[-1] |= self.data.intercept or not is_used.any()
-        return None if is_used.mean() > 1 / 2 else is_used.nonzero()[0], movable
+        # The last columns come with their copy and their matrix, so they serve while they can.
+        last, count = self._columns, int(is_used.sum())
+        if last is None or is_used[last].sum() < count or len(last) > 2 * count + _NEWCOMERS:
+            if region.l1 is not None:  # the columns that are closest to moving will be next
+                closeness = np.abs(at.g / region.l1).reshape(-1, self.shape[-1]).max(0)
+                spare = min(int(count * _SPARE) + 1, len(closeness) - 1)
+                closeness[is_used] = 0
+                is_used[np.argpartition(-np.nan_to_num(closeness), spare)[:spare]] = True
+            self._columns = np.flatnonzero(is_used if is_used.mean() <= 1 / 2 else is_used | True)
+        if len(self._columns) == self.shape[-1]:
+            return None, np.ones(at.x.size, bool)
+        movable = np.zeros(self.shape, bool)
+        movable[..., self._columns] = True
+        return self._columns, movable.ravel()
 
     def _lost_directions(self, own: Any) -> Array:
         """Return what the step left out for lack of curvature, although it changes some scores."""

@@ -27,21 +27,23 @@ ROUNDING = 16 * float(np.finfo(float).eps)
 _FOR_MEDIAN = 256
 
 Job = Callable[..., tuple[Any, ...]]
+#: Gives the second derivatives, from the scores and the targets.
+Curvature = Callable[[Array, Array], Any]
 
 
 class Chunk:
     """Some samples at a point. `rows` is set anew for each pass, since it may have to be read."""
 
-    def __init__(self, samples: Samples, loss: Loss, x: Array, reach: float) -> None:
+    def __init__(self, samples: Samples, loss: Loss, x: Array, curvature: Curvature) -> None:
         self.samples, self.loss, self.rows = samples._replace(rows=None), loss, samples.rows
         self.scores = samples.scores(x)
-        self._reach, self._curvature = reach, None
+        self._find_curvature, self._curvature = curvature, None
         self.selected: tuple[Any, Any] = None, None  # some columns, and the rows' part in them
 
     @property
     def curvature(self) -> Any:
         if self._curvature is None:
-            self._curvature = self.loss.curvature(self.scores, self.samples.targets, self._reach)
+            self._curvature = self._find_curvature(self.scores, self.samples.targets)
         return self._curvature
 
     def rows_in(self, columns: Array | None) -> Any:
@@ -60,8 +62,11 @@ class Chunk:
 class Sums:
     """The data at one point. In memory it keeps the scores, and otherwise each pass finds them."""
 
-    def __init__(self, data: Any, loss: Loss, x: Array, reach: float) -> None:
-        self._data, self._point = data, (loss, x, reach)
+    def __init__(
+        self, data: Any, loss: Loss, x: Array, curvature: Curvature, copies: Any = None
+    ) -> None:
+        self._copies = {} if copies is None else copies  # of some columns, for other points too
+        self._data, self._point = data, (loss, x, curvature)
         self.chunks: dict[int, Chunk] = {}  # by their first rows
 
     def total(self, job: Job, *arguments: Any) -> tuple[Any, ...]:
@@ -76,11 +81,11 @@ class Sums:
         if samples.start not in self.chunks:
             self.chunks[samples.start] = Chunk(samples, *self._point)
         chunk = self.chunks[samples.start]
-        chunk.rows = samples.rows
+        chunk.rows, chunk.selected = samples.rows, self._copies.get(samples.start, (None, None))
         part = job(chunk, *arguments)
-        chunk.rows = None
-        if not self._data.matrix.is_small:
-            chunk.selected = None, None
+        if self._data.matrix.is_small:
+            self._copies[samples.start] = chunk.selected
+        chunk.rows, chunk.selected = None, (None, None)
         return part
 
 

@@ -38,7 +38,9 @@ class Batches:
             self._weights = None if data.weights is None else data.weights.astype(matrix.dtype)
         self._columns = matrix.shape[1]
         self._gemv: Callable[..., Array] = scipy.linalg.get_blas_funcs("gemv", dtype=matrix.dtype)
-        self._is_signed = matrix.is_small and loss.slope_by_margin is not None
+        self._is_signed = (
+            matrix.is_small and loss.slope_by_margin is not None and data.offsets is None
+        )
         self._lacks_ones = data.intercept and not matrix.is_small
         self._twice_mu, self._spares_last = 2 * mu, data.intercept and mu > 0
         self._table: Array | None = None  # sparse gradients never need it
@@ -60,6 +62,8 @@ class Batches:
         if self._is_signed:  # this saves three of a small batch's seven NumPy calls
             slopes = self._loss.slope_by_margin(scores, scores)
         else:
+            if self._data.offsets is not None:
+                scores += self._data.offsets[idx]
             slopes = self._loss.slope(scores, self._targets[idx])
         return slopes if self._weights is None else slopes * self._weights[idx]
 
@@ -85,7 +89,7 @@ class Batches:
             slopes = self._slopes(rows.times(x), idx)
         else:
             batch = self._data.batch(idx, x.ndim == 1)
-            rows, scores = batch.rows, batch.rows.times(x)
+            rows, scores = batch.rows, batch.scores(x)
             slopes = batch.weighted(self._loss.slope(scores, batch.targets))
             slopes = slopes.astype(scores.dtype, copy=False)
         slopes /= len(idx)
@@ -93,11 +97,16 @@ class Batches:
 
     def sparse(self, x: Array, idx: Array) -> SparseGradient:
         """Return the gradient at one point, in the batch's own features."""
-        (rows, targets, weights, _), intercept = self._data.listed(idx), self._data.intercept
+        (rows, targets, weights, offsets, _), intercept = (
+            self._data.listed(idx),
+            self._data.intercept,
+        )
         columns = rows.columns
         # With one column of x for each class, the work is done on the transpose.
         entries = x.take(columns, 0).T
         scores = rows.times_gathered(entries)
+        if offsets is not None:
+            scores += offsets
         slopes = self._loss.slope(scores + x[-1:].T if intercept else scores, targets)
         if weights is not None:
             slopes *= weights

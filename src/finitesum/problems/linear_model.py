@@ -11,18 +11,18 @@ from finitesum.data.dask_tasks import is_dask, over_rows
 from finitesum.data.dataset import Samples
 from finitesum.data.dense import DenseMatrix
 from finitesum.data.sliced import is_sliced
-from finitesum.data.tables import as_table, in_column_order
+from finitesum.data.tables import as_numbers, as_table, in_column_order, refuse_reordered
 from finitesum.inputs.arrays import Array, Shape, is_finite, quiet, real_array
 from finitesum.inputs.checks import non_negative, optional, refuse_unknown, switch
 from finitesum.inputs.sparse_gradient import SparseGradient
 from finitesum.losses import Loss
 from finitesum.problems.batches import Batches, add_penalty
-from finitesum.problems.reading import read
+from finitesum.problems.reading import check_offset, checked_column, read
 from finitesum.problems.targets import Targets
 from finitesum.results.result import point_of
 
 _INDEX = np.dtype(np.intp)
-_ARGUMENTS = "mu", "intercept", "sample_weight"
+_ARGUMENTS = "mu", "intercept", "sample_weight", "offset"
 
 
 class LinearModel:
@@ -42,12 +42,14 @@ class LinearModel:
         *,
         intercept: bool = False,
         sample_weight: Any = None,
+        offset: Any = None,
         **unknown: Never,
     ) -> None:
         refuse_unknown(type(self).__name__, unknown, _ARGUMENTS)
+        self._allow(offset)
         self.intercept: bool = switch("intercept", intercept)
         self._mu: float = optional(non_negative)("mu", mu) or 0.0
-        columns = {"b": b, "sample_weight": sample_weight}
+        columns = {"b": b, "sample_weight": sample_weight, "offset": offset}
         self.data, self.total_weight, self.names = read(A, columns, self._targets, self.intercept)
         self.N: int = self.data.matrix.shape[0]
         self._columns: int = self.data.matrix.shape[1]
@@ -57,7 +59,7 @@ class LinearModel:
 
     def _decode(self, scores: Array) -> Array:
         """Return the predictions that go with these scores."""
-        return scores
+        return np.asarray(quiet().run(np.exp, scores)) if self.loss.has_log_link else scores
 
     def _start_batches(self) -> Batches:
         # `fun` must see what the batches' copies hold, even if the caller changes A.
@@ -81,6 +83,13 @@ class LinearModel:
         ones = np.ones(self._shape, self._dtype)
         ones[self._columns :] = 0
         return ones
+
+    def coefficient_names(self) -> list[str]:
+        """Return a name for each entry of x. With classes, all of the first one's come first."""
+        names = [str(n) for n in self.names or (f"x[{j}]" for j in range(self._columns))]
+        names += ["intercept"] * self.intercept
+        labels = getattr(self, "classes", ()) if self.loss.scores else None
+        return names if labels is None else [f"{c}: {name}" for c in labels for name in names]
 
     def spread(self, value: Any, on_intercept: float) -> Any:
         """Return a number for `l1` or a bound as an array that leaves the intercept free."""
@@ -182,7 +191,7 @@ class LinearModel:
             x = x.reshape(self._shape)
         return quiet().run((self._batches or self._start_batches()).sparse, x, idx)
 
-    def predict(self, x: Any, A: Any) -> Array:
+    def predict(self, x: Any, A: Any, offset: Any = None) -> Array:
         """Return the model's answer for each row of `A`.
 
         Parameters
@@ -191,15 +200,19 @@ class LinearModel:
             A fit, or its point.
         A : any kind of table that the problem takes
             New samples, with the columns of the training data. A DataFrame's match by name.
+        offset : float or array_like, optional
+            Added to the new samples' scores. The default is none, whatever the problem had.
 
         Returns
         -------
         ndarray
             The caller's own labels from a classifier, and otherwise the expected values.
         """
-        return self._decode(self._scores(x, A))
+        return self._decode(self._scores(x, A, offset))
 
-    def _scores(self, x: Any, A: Any) -> Array:
+    def _scores(self, x: Any, A: Any, offset: Any) -> Array:
+        self._allow(offset)
+        refuse_reordered(A, offset, "offset")
         A, x = in_column_order(A, self.names), self._turned(self._as_points(point_of(x)))
         weights = x[..., : self._columns]
         if is_dask(A):
@@ -210,7 +223,17 @@ class LinearModel:
             scores += x[..., -1:]
         if not is_finite(scores):
             raise ValueError("A @ x is not finite: A or x holds NaN or infinity")
+        if offset is not None:
+            check_offset(offset := as_numbers(offset, "offset"))
+            scores += (
+                checked_column(offset, "offset", scores.shape[-1]).ravel()
+                if offset.ndim
+                else offset
+            )
         return scores
+
+    def _allow(self, offset: Any) -> None:
+        """Refuse an offset, if the model has no use for one."""
 
     def _turned(self, x: Array) -> Array:
         """Move the coordinates of points with a column per class to the last axis, or back."""

@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from finitesum import losses
 from finitesum.inputs.arrays import Array, quiet
-from finitesum.inputs.checks import optional, positive
+from finitesum.inputs.checks import number, optional, positive
 from finitesum.newton.scale import robust_delta
 from finitesum.problems import targets
 from finitesum.problems.linear_model import LinearModel
@@ -28,6 +28,8 @@ class LeastSquares(LinearModel):
         Add an unpenalised last coordinate to x.
     sample_weight : array_like, optional
         One weight per sample, 0 or more. A whole weight equals that many copies of the row.
+    offset : array_like, optional
+        One known number per sample, which is added to its score ``A @ x``.
 
     Attributes
     ----------
@@ -90,14 +92,45 @@ class Poisson(LinearModel):
     --------
     >>> import finitesum as fs
     >>> p = fs.Poisson([[0], [1], [2]], [1, 2, 4], intercept=True)
-    >>> p.predict(fs.minimize(p, verbose=0).x, [[3]]).round(6)
+    >>> p.predict(fs.minimize(p, verbose=0), [[3]]).round(6)
     array([8.])
     """
 
-    loss, _targets = losses.PoissonLoss(), targets.Counts()
+    loss, _targets = losses.PoissonLoss(), targets.Amounts(may_be_zero=True)
 
-    def _decode(self, scores: Array) -> Array:
-        return np.asarray(quiet().run(np.exp, scores))
+
+class Tweedie(LinearModel):
+    """Regression for amounts whose variance is a power of their mean ``m = exp(A @ x)``.
+
+    The loss is ``m^(2 - power) / (2 - power) - b m^(1 - power) / (1 - power)``. It predicts m. The
+    other arguments are those of `LeastSquares`.
+
+    Parameters
+    ----------
+    power : float, default 1.5
+        From 1, which is `Poisson`'s loss, to 2, which is the Gamma loss ``log(m) + b / m`` and
+        needs b above 0. Between them b may be 0, as insurance claims often are.
+
+    Examples
+    --------
+    >>> import finitesum as fs
+    >>> p = fs.Tweedie([[0], [0], [1], [1]], [0, 50, 100, 300], intercept=True)
+    >>> p.predict(fs.minimize(p, verbose=0), [[0], [1]]).round(6)
+    array([ 25., 200.])
+    """
+
+    def __init__(
+        self, A: Any, b: ArrayLike, mu: float = 0.0, *, power: float = 1.5, **shared: Any
+    ) -> None:
+        power = number("a number from 1 to 2", lambda v: 1 <= v <= 2)("power", power)
+        self._targets = targets.Amounts(may_be_zero=power < 2)
+        super().__init__(A, b, mu, **shared)
+        self.loss: losses.TweedieLoss = losses.TweedieLoss(power)
+
+    @property
+    def power(self) -> float:
+        """The power of the mean that the variance follows."""
+        return self.loss.power
 
 
 class Classifier(LinearModel):
@@ -114,9 +147,9 @@ class Classifier(LinearModel):
         is_signs = isinstance(labels, targets.Signs)
         self.loss = losses.LogLoss() if is_signs else losses.CrossEntropy(len(self.classes))
 
-    def predict_proba(self, x: Any, A: Any) -> Array:
+    def predict_proba(self, x: Any, A: Any, offset: Any = None) -> Array:
         """Return the probability of each of `classes`, in one column each, for the rows of `A`."""
-        scores = self._scores(x, A)
+        scores = self._scores(x, A, offset)
         if not self.loss.scores:
             scores = np.stack([np.zeros_like(scores), scores], -2)
         return np.asarray(quiet().run(losses.softmax, scores).swapaxes(-1, -2))
@@ -158,7 +191,7 @@ class Logistic(Classifier):
 
 
 class Softmax(Classifier):
-    """Logistic regression for two or more classes. The arguments are those of `Logistic`.
+    """Logistic regression for two or more classes, with `Logistic`'s arguments but `offset`.
 
     With the scores ``t = A @ x``, the loss is ``logsumexp(t) - t[label]``. x has a column for each
     class, and a row for each column of A and for the intercept.
@@ -173,6 +206,10 @@ class Softmax(Classifier):
     """
 
     _labels = targets.Labels
+
+    def _allow(self, offset: Any) -> None:
+        if offset is not None:
+            raise TypeError("Softmax takes no offset, since one number for all classes cancels out")
 
     def _decode(self, scores: Array) -> Array:
         return np.asarray(self.classes[scores.argmax(-2)])

@@ -29,7 +29,11 @@ def read(
             refuse_masked(values, f"{name} must have a value for each sample")
             refuse_reordered(A, values, name)
             columns[name] = in_pandas(values)
-    summarise: dict[str, Any] = {"b": targets.summary, "sample_weight": _sum_of_weights}
+    summarise: dict[str, Any] = {
+        "b": targets.summary,
+        "sample_weight": _sum_of_weights,
+        "offset": check_offset,
+    }
     A, survey = in_pandas(A), Survey(A, columns, summarise) if is_dask(A) else None
     matrix: Any = survey.outline if survey else as_matrix(A)
     N, names = matrix.shape[0], column_names(A)
@@ -62,7 +66,11 @@ def _samples(
     weights = columns.get("sample_weight")
     if weights is not None:
         weights = as_numbers(weights, "sample_weight").astype(np.float64).ravel() / mean_weight
-    return Dataset(matrix, targets.encode(columns["b"]), weights, intercept)
+    offsets = columns.get("offset")
+    if offsets is not None:
+        offsets = as_numbers(offsets, "offset").astype(np.float64).ravel()
+    data = Dataset(matrix, targets.encode(columns["b"]), weights, offsets, intercept)
+    return data.reweighted(columns["factor"]) if "factor" in columns else data
 
 
 def refuse_flaw(flaw: tuple[int, int] | None, names: list[Hashable] | None) -> None:
@@ -89,3 +97,12 @@ def _sum_of_weights(sample_weight: Any) -> float:
     if not np.isfinite(total := quiet().run(weights.sum, dtype=np.float64)):
         raise ValueError("sample_weight must be finite, but it holds NaN or infinity")
     return float(total)
+
+
+def check_offset(offset: Any) -> None:
+    """Refuse an offset that is not finite."""
+    if not np.isfinite(as_numbers(offset, "offset")).all():
+        raise ValueError(
+            "offset must be finite, but it holds NaN or infinity. If it is the logarithm of an "
+            "exposure, drop the rows where that is 0."
+        )

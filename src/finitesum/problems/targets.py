@@ -43,13 +43,21 @@ class Targets:
         """Refuse a class that has no weight."""
 
 
-class Counts(Targets):
-    """Values of 0 or more."""
+class Amounts(Targets):
+    """Values that are not negative, such as counts."""
+
+    def __init__(self, may_be_zero: bool) -> None:
+        self._may_be_zero = may_be_zero
 
     def learn(self, b: Any, summaries: list[Array], dtype: np.dtype[Any]) -> None:
         super().learn(b, summaries, dtype)
         if (least := np.min(summaries)) < 0:
-            raise ValueError(f"the counts b must not be negative; got {least}")
+            raise ValueError(f"the amounts or counts b must not be negative; got {least}")
+        if least == 0 and not self._may_be_zero:
+            raise ValueError(
+                "b must be above 0 under the Gamma loss, power=2, but it holds zeros. Drop those "
+                "rows, or take a power below 2."
+            )
 
 
 class Labels(Targets):

@@ -4,6 +4,7 @@ import copy
 import html
 import os
 import pickle
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -142,12 +143,17 @@ class Result:
             else f"shape {x.shape}, {x.dtype}",
             "options": ", ".join(changed_fields(self.options)) or "defaults",
         }
-        left = 'style="text-align:left"'
-        cells = (
-            f"<tr><th {left}>{k}</th><td {left}>{html.escape(v)}</td></tr>" for k, v in rows.items()
-        )
-        # The classes keep Jupyter from reading text between dollar signs as mathematics.
-        return f'<table class="tex2jax_ignore mathjax_ignore">{"".join(cells)}</table>'
+        return html_table(rows.items(), "left")
+
+
+def html_table(rows: Iterable[Iterable[str]], align: str) -> str:
+    """Return a table for a notebook, in which each row starts with its name. Text stays text."""
+    lines = []
+    for name, *cells in (map(html.escape, row) for row in rows):
+        tail = "".join(f'<td style="text-align:{align}">{cell}</td>' for cell in cells)
+        lines.append(f'<tr><th style="text-align:left">{name}</th>{tail}</tr>')
+    # The classes keep Jupyter from reading text between dollar signs as mathematics.
+    return f'<table class="tex2jax_ignore mathjax_ignore">{"".join(lines)}</table>'
 
 
 def _able_to_travel(options: RunOptions) -> RunOptions:

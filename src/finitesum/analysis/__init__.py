@@ -1,0 +1,1 @@
+"""What follows a fit: standard errors, and the choice of a penalty."""
