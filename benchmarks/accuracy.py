@@ -36,7 +36,7 @@ class Case:
         self.A = scipy.sparse.csr_array(
             (A.data, A.indices.astype("i4"), A.indptr.astype("i4")), A.shape
         )
-        self.b, self.p = b, problem(A, b)
+        self.b, self.p = b, problem(A, b, 0.01 / len(b) * (problem is fs.Logistic))
         self.best = fs.minimize(self.p, fs.Options(verbose=0)).x
 
     def gap(self, x):

@@ -19,16 +19,16 @@ from arrival import TOLERANCES
 from harness import duration, finish, header, judged, race, row, seconds
 
 
-def fit(A, b, mu=None, **fields):
-    return fs.minimize(fs.Logistic(A, b, mu), fs.NewtonOptions(verbose=0, **fields)).x
+def fit(A, b):
+    return fs.minimize(fs.Logistic(A, b), verbose=0).x
 
 
-def at_loosest(A, b, mu, job):
-    """Return the job at the loosest tolerance that brings f - f* to 1e-6 of its first value."""
-    p = fs.Logistic(A, b, mu)
-    first, fstar = p.fun(p.x0)[0], p.fun(fit(A, b, mu))[0]
+def at_loosest(A, b, job):
+    """Return the job at the loosest tolerance that brings f - f* to 1e-9 of its first value."""
+    p = fs.Logistic(A, b)
+    first, fstar = p.fun(p.x0)[0], p.fun(fit(A, b))[0]
     tol = next(
-        t for t in TOLERANCES if p.fun(np.asarray(job(t)))[0] - fstar <= 1e-6 * (first - fstar)
+        t for t in TOLERANCES if p.fun(np.asarray(job(t)))[0] - fstar <= 1e-9 * (first - fstar)
     )
     return functools.partial(job, tol)
 
@@ -36,11 +36,8 @@ def at_loosest(A, b, mu, job):
 def on_a_cluster(A, b, client):
     # dask-glm's Newton method, which is its fastest by far, takes no penalty.
     X, y = (da.from_array(part, (len(b) // 8, -1)[: part.ndim]).persist() for part in (A, 1.0 * b))
-    jobs = {
-        "ours": lambda tol: fit(X, y, 0, ftol=tol),
-        "dask-glm": lambda tol: dask_glm.algorithms.newton(X, y, tol=tol),
-    }
-    times = race({name: at_loosest(A, b, 0, job) for name, job in jobs.items()}, rest=0.2)
+    peer = at_loosest(A, b, lambda tol: dask_glm.algorithms.newton(X, y, tol=tol))
+    times = race({"ours": lambda: fit(X, y), "dask-glm": peer}, rest=0.2)
     header("tall, in eight chunks on two workers", "ours", "dask-glm, Newton", "speed-up")
     row(
         *map(duration, times.values()),
@@ -79,8 +76,7 @@ def from_files(A, b, folder):
             "h5py": file.create_dataset("plain", data=A),
             "h5py, chunked": file.create_dataset("chunked", data=A, chunks=(5000, 100)),
         }
-        jobs = {name: lambda tol, T=T: fit(T, b, ftol=tol) for name, T in tables.items()}
-        times = race({name: at_loosest(A, b, None, job) for name, job in jobs.items()}, 9)
+        times = race({name: functools.partial(fit, T, b) for name, T in tables.items()})
     memory = times.pop("memory")
     header("From the page cache, over our time in memory", "memory", *times)
     row(duration(memory), *(judged(name, took / memory, at_most=2) for name, took in times.items()))

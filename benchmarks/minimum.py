@@ -36,8 +36,8 @@ def _logistic_case(name, A, b):
     return name, make, peers.logistic(A, b, 0.01 / len(b)), {"fstar": FSTAR.get(name)}
 
 
-def logistic(folder):
-    cases = (_logistic_case(name, *data.two_classes(folder, name)) for name in FSTAR)
+def logistic(folder, names=FSTAR):
+    cases = (_logistic_case(name, *data.two_classes(folder, name)) for name in names)
     table("Logistic", cases, 3, 0.8)
 
 

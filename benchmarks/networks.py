@@ -111,14 +111,7 @@ def disagreement(ways, widths=(64, 100, 10)):
     return np.abs(ends - ends[0]).max()
 
 
-if __name__ == "__main__":
-    header("Largest difference from the peers", *CHECKED)
-    row(
-        *(
-            judged(name, disagreement(ways), at_most=1e-10, form="{:.0e}")
-            for name, ways in CHECKED.items()
-        )
-    )
+def table():
     header("Speed-up of a step", "network", "rule", "our step", "PyTorch", "optax")
     for (widths, least), (name, ways) in itertools.product(TARGETS.items(), TIMED.items()):
         g, steppers = network(widths, 1), contenders(*ways, network(widths, 0))
@@ -129,4 +122,15 @@ if __name__ == "__main__":
             for gain, target in zip(gains, least, strict=True)
         )
         row("-".join(map(str, widths)), name, duration(times["ours"]), *cells)
+
+
+if __name__ == "__main__":
+    header("Largest difference from the peers", *CHECKED)
+    row(
+        *(
+            judged(name, disagreement(ways), at_most=1e-10, form="{:.0e}")
+            for name, ways in CHECKED.items()
+        )
+    )
+    table()
     finish()

@@ -82,14 +82,14 @@ def compare(problem, A, b):
         )
     peers["skglm"] = functools.partial(by_skglm, kind, A, b, l1)
     by_skglm(kind, A[:50], b[:50], l1[:1], 1.0)  # it compiles
-    found, patience = {}, 15
+    found, patience = {}, 8
     for name, fit in peers.items():
         if arrival := loosest(fit, has_arrived, patience):
             found[name], patience = arrival, min(patience, 0.5 + 1.5 * arrival[1])
     chosen = [min(found, key=lambda name: found[name][1])] if found else []
     # Importing adelie pins threads to cores, so it stays in its child, on one thread.
     adelie = functools.partial(by_adelie, is_logistic, A, b, l1)
-    adelie = importlib.util.find_spec("adelie") and loosest(adelie, has_arrived, 10)
+    adelie = importlib.util.find_spec("adelie") and loosest(adelie, has_arrived, 3)
     jobs = {"ours": ours}
     for name in chosen:
         jobs[name, "threads"] = job = functools.partial(peers[name], found[name][0])
@@ -112,11 +112,13 @@ def cases(folder):
             yield problem, name, A, 1.0 * (b > 0 if problem is fs.Logistic else b)
 
 
-if __name__ == "__main__":
+def table(folder, names=None):
     warnings.simplefilter("ignore")
-    folder, gains = data_folder(__doc__), []
+    gains = []
     header("Paths", "problem", "data", "ours", "fastest peer", "speed-up", "over adelie")
     for problem, name, A, b in cases(folder):
+        if names and name not in names:
+            continue
         ((ours, times, adelie),) = in_child(functools.partial(compare, problem, A, b), None)
         cells = "none arrives", ""
         for peer, time in times.items():
@@ -137,4 +139,8 @@ if __name__ == "__main__":
         judged("paths", statistics.geometric_mean(gains), at_least=2),
         "",
     )
+
+
+if __name__ == "__main__":
+    table(data_folder(__doc__))
     finish()

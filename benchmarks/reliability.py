@@ -68,11 +68,15 @@ def score(title, problems):
     )
 
 
-if __name__ == "__main__":
+def table(folder):
     warnings.simplefilter("ignore")
     header(
         "Default options", "set", "starts", "solved", "share", "false successes", "L-BFGS-B solves"
     )
-    score("NIST", dict(nist(data_folder(__doc__))))
+    score("NIST", dict(nist(folder)))
     score("Moré-Garbow-Hillstrom", mgh.PROBLEMS)
+
+
+if __name__ == "__main__":
+    table(data_folder(__doc__))
     finish()

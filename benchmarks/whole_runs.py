@@ -69,18 +69,14 @@ def compare(name, method, csr, b):
     row(name, method, duration(own / steps), *cells, f"{cold / own:.2f}x", f"{warm:.2f}x")
 
 
-if __name__ == "__main__":
-    folder = data_folder(__doc__)
-    header(
-        "Speed-up of a whole run",
-        "data",
-        "method",
-        "our step",
-        *TARGETS,
-        "scan, cold",
-        "scan, warm",
-    )
-    for name, methods in ("a9a", OPTIONS), ("w8a", ["adadelta"]), ("mushrooms", ["adadelta"]):
+def table(folder, cases):
+    columns = "data", "method", "our step", *TARGETS, "scan, cold", "scan, warm"
+    header("Speed-up of a whole run", *columns)
+    for name, methods in cases.items():
         for method in methods:
             compare(name, method, *load(folder, name))
+
+
+if __name__ == "__main__":
+    table(data_folder(__doc__), {"a9a": OPTIONS, "w8a": ["adadelta"], "mushrooms": ["adadelta"]})
     finish()

@@ -178,6 +178,13 @@ def test_neural_network(tmp_path):
     assert (tmp_path / "network.png").exists()
 
 
+@pytest.mark.usefixtures("example")
+def test_a_whole_fit(tmp_path):
+    printed = output_of("-W", "error", EXAMPLES / "whole_fit.py", cwd=tmp_path)
+    assert re.search(r"^bmi +0.03\d+ +0.00\d+ .*which keeps .*bmi", printed, re.S | re.M)
+    assert (tmp_path / "path.png").exists()
+
+
 def test_the_tutorial_runs_on_a_real_kernel(tmp_path):
     for extra in "nbclient", "ipykernel", "ipywidgets", "sklearn", "matplotlib", "tqdm":
         if not importlib.util.find_spec(extra):

@@ -53,7 +53,7 @@ def test_public_names_are_documented_and_not_shadowed():
     reference = (ROOT / "docs" / "reference.md").read_text(encoding="utf-8")
     for name in fs.__all__:
         assert name not in modules
-        assert len(getattr(fs, name).__doc__) > 40
+        assert ">>>" in getattr(fs, name).__doc__, name
         assert re.search(rf"\b{name}\b", reference), name
 
 
@@ -88,7 +88,7 @@ def test_a_pages_links_lead_somewhere_and_its_code_runs(page, tmp_path):
             titles = re.findall(r"^#+ (.*)", file.read_text(encoding="utf-8").lower(), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", t).replace(" ", "-") for t in titles], anchor
     code = "\n".join(re.findall(r"^```python\n(.*?)^```", text, re.MULTILINE | re.DOTALL))
-    for extra in "matplotlib", "distributed", "sklearn", "autograd":
+    for extra in "matplotlib", "distributed", "sklearn", "autograd", "formulaic":
         if ("plot(" if extra == "matplotlib" else extra) in code and not importlib.util.find_spec(
             extra
         ):

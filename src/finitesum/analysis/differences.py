@@ -48,7 +48,7 @@ class _Differences:
     def change(self, s: Array) -> Array:
         """Return ``H s``, or NaN if that leaves f's domain."""
         with contextlib.suppress(ArithmeticError, ValueError):
-            return np.asarray(self.gradient(self._x + s) - self.gradient(self._x - s)) / 2
+            return np.asarray((self.gradient(self._x + s) - self.gradient(self._x - s)) / 2)
         return np.full(s.size, np.nan)
 
     def probe(self, s: Array) -> tuple[Array, Array]:

@@ -91,7 +91,7 @@ def _checked_indices(given: ArrayLike, count: int, what: str) -> Array:
 
 def as_dense(g: object, x: Array, source: str) -> Array:
     """Return any gradient as a checked array of x's shape. It may share memory with g."""
-    if not is_sparse(g):
+    if type(g) is np.ndarray or not is_sparse(g):
         return dense_gradient(g, x.shape, source)
     dense = np.zeros(x.size, x.dtype)
     np.add.at(dense, *nonzeros(g, x, source))

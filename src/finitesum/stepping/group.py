@@ -5,7 +5,6 @@ import operator
 from typing import Any
 
 import numpy as np
-from numpy import ndarray
 
 from finitesum.inputs.arrays import Array, dense_gradient
 from finitesum.inputs.sparse_gradient import SparseGradient, as_dense, is_sparse, nonzeros
@@ -94,10 +93,7 @@ class Group:
         gradients: list[Any] = []
         for pack in self._packs:
             for i, array, x, own in pack.members:
-                part = parts[i]
-                if type(part) is not ndarray or part.shape != x.shape or part.dtype != x.dtype:
-                    part = as_dense(part, x, self._sources[i])
-                own[...] = part
+                own[...] = as_dense(parts[i], x, self._sources[i])
                 x[...] = array
             gradients.append(pack.g)
         gradients += [self._checked(parts[i], i) for i in self._large]

@@ -62,7 +62,7 @@ class Stepper:
     array([0.99552791, 1.99552788])
     """
 
-    __slots__ = ("__weakref__", "_dtypes", "_how", "_rule", "_updater", "_x")
+    __slots__ = ("__weakref__", "_dtypes", "_how", "_rule", "_schedule", "_updater", "_x")
 
     def __init__(
         self,
@@ -76,6 +76,7 @@ class Stepper:
         if not isinstance(rule, BaseRule):
             raise TypeError(f"rule must be a rule object such as AdaDelta(rho=0.9); got {rule!r}")
         self._x, self._rule = x, rule.checked()
+        self._schedule = self._rule.alpha if callable(self._rule.alpha) else None
         threads, l1 = _checked_threads("threads", threads), weights("l1", l1)
         bounds = optional(checked_bounds)("bounds", bounds)
         self._how = {"threads": threads, "bounds": bounds, "l1": l1}
@@ -125,7 +126,7 @@ class Stepper:
         rule = copy.copy(self._rule)
         rule.alpha = value
         self._check(rule := rule.checked())
-        self._rule = rule
+        self._rule, self._schedule = rule, rule.alpha if callable(rule.alpha) else None
         if not callable(rule.alpha):
             self._updater.set_alpha(rule.alpha)
 
@@ -137,7 +138,7 @@ class Stepper:
         g : array_like, SparseGradient or SciPy sparse array, or a dict of such
             The gradient at x. It is neither changed nor kept. If it is refused, nothing changes.
         """
-        if callable(alpha := self._rule.alpha):
+        if (alpha := self._schedule) is not None:
             k = self._updater.k
             if isinstance(alpha, Cosine) and k == alpha.steps and not alpha.final:
                 warn_caller(

@@ -1,7 +1,7 @@
 """Helper threads, shared by all steppers and started on first use.
 
 A ThreadPoolExecutor's futures cost several more hand-overs of the GIL, which makes a step on 1e5
-parameters 11 to 20% slower. These helpers are daemons, so they never hold up Python's exit.
+parameters over 10% slower. These helpers are daemons, so they never hold up Python's exit.
 """
 
 import contextlib

@@ -22,6 +22,9 @@ from finitesum.stepping.region import Region
 #: Every so many steps, entries within this factor of them are set to zero.
 _FLUSH_EVERY = 64
 _FLUSH_MARGIN = 1024
+#: A non-zero of a lazy step costs as much as so many entries of a dense one. For as few as the
+#: second number, either step is all overhead.
+_LAZY_COST, _FEW = 8, 1000
 
 
 class Snapshot(NamedTuple):
@@ -97,7 +100,8 @@ class Updater:
 
     def _sparse_step(self, indices: Array, values: Array) -> None:
         self.has_seen_sparse = True
-        if not self._skips_zeros:
+        is_crowded = indices.size > max(self.x.size / _LAZY_COST, _FEW) and self._lazy is None
+        if is_crowded or not self._skips_zeros:
             try:
                 np.add.at(self._spread, indices, values)
                 self.step(self._spread.reshape(self._shape))
