@@ -132,3 +132,8 @@ def test_the_bar_and_the_plot(capsys):
         fs.plot(found, "validation", ax=right).lines[0].get_ydata(), found.loss[::-1]
     )
     figure.draw_without_rendering()
+
+
+def test_a_perfect_fit_of_counts_has_no_error():
+    found = fs.path(fs.Poisson(A, np.exp(3 + A[:, 0]), intercept=True), [1, 0], folds=3)
+    assert found.standard_error[1] < 1e-5 < found.standard_error[0]

@@ -116,9 +116,10 @@ def path(
         warn_caller(ConvergenceWarning(text))
     loss = error = None
     if splits:
-        shares = np.array([share for _, share in splits])
-        loss = shares @ losses
-        error = np.sqrt(shares @ (losses - loss) ** 2 / (len(splits) - 1))
+        shares, (raw, least) = np.array([share for _, share in splits]), np.swapaxes(losses, 0, 1)
+        # Under a log link, a term in b alone would make the folds differ, whatever the fit.
+        loss, excess = shares @ raw, raw - least
+        error = np.sqrt(shares @ (excess - shares @ excess) ** 2 / (len(splits) - 1))
     x = np.ascontiguousarray(x.swapaxes(1, -1))
     return PenaltyPath(weights, x, success, p.coefficient_names(), p.penalized, loss, error)
 
@@ -152,5 +153,12 @@ def _targets_and_weights(samples: Samples) -> tuple[list[Array], list[Array]]:
 
 
 def _losses(samples: Samples, loss: Loss, fits: Array) -> tuple[Array]:
-    values = (loss.value_and_slope(samples.scores(x), samples.targets)[0] for x in fits)
-    return (np.array([samples.weighted(own).sum() for own in values]),)
+    """Return each fit's sum of losses, and in a second row the least sum that is possible."""
+
+    def total(scores: Array) -> float:
+        return float(samples.weighted(loss.value_and_slope(scores, samples.targets)[0]).sum())
+
+    least = 0.0
+    if loss.has_log_link:
+        least = total(np.log(np.maximum(samples.targets, np.finfo(float).tiny)))
+    return (np.array([[total(samples.scores(x)) for x in fits], [least] * len(fits)]),)

@@ -24,7 +24,8 @@ class PenaltyPath:
     penalized : ndarray
         1 where `l1` acts on a fit, and 0 on the intercept.
     loss, standard_error : ndarray or None
-        With folds, each weight's mean held-out loss, and the standard error of that mean.
+        With folds, each weight's mean held-out loss, and the standard error of that mean. Under a
+        log link the error is that of half the deviance, which has no term in b alone.
     best : float or None
         With folds, the weight with the least held-out loss. `x_best` is its fit to all the data.
     """
