@@ -8,19 +8,7 @@ import time
 from pathlib import Path
 
 #: Tables of each kind, on which no peer needs minutes.
-LOGISTIC = (
-    "a9a",
-    "w8a",
-    "mushrooms",
-    "raw cancer",
-    "fertility",
-    "mnist",
-    "tall",
-    "easy",
-    "ratings",
-    "news20",
-    "wide",
-)
+LOGISTIC = "a9a", "mushrooms", "raw cancer", "mnist", "easy", "ratings", "news20", "wide"
 
 
 def training(module, folder):
@@ -29,12 +17,12 @@ def training(module, folder):
 
 
 PARTS = {
-    "whole_runs": lambda module, folder: module.table(folder, {"a9a": ["adadelta"]}),
+    "whole_runs": lambda module, folder: module.table(folder, {"a9a": ["adadelta"]}, epochs=2),
     "networks": lambda module, folder: module.table(),
     "training": training,
     "minimum": lambda module, folder: module.logistic(folder, LOGISTIC),
     "reliability": lambda module, folder: module.table(folder),
-    "paths": lambda module, folder: module.table(folder, ["wide", "Caravan"]),
+    "paths": lambda module, folder: module.table(folder, ["Caravan"]),
 }
 
 if __name__ == "__main__":

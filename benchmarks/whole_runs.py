@@ -24,16 +24,15 @@ from harness import (
     speed_up,
 )
 
-EPOCHS = 5
 # For AdaDelta on a9a: the least speed-up over each peer.
 TARGETS = {"NumPy": 2, "NumPy, same pgfun": 1.4, "NumPy, CSR": 8, "PyTorch": 12, "optax": 3}
 
 
-def compare(name, method, csr, b):
+def compare(name, method, csr, b, count):
     A, N = csr.toarray(), len(b)
-    steps = math.ceil(EPOCHS * N / 10)
+    steps = math.ceil(count * N / 10)
     batches = our_batches(N, steps)
-    epochs = np.split(batches[: N // 10 * EPOCHS], EPOCHS)  # of one length, to compile once
+    epochs = np.split(batches[: N // 10 * count], count)  # of one length, to compile once
     ours, ours_csr = fs.Logistic(A, b, 0.01 / len(b)), fs.Logistic(csr, b, 0.01 / len(b))
     plain, plain_csr = direct.Logistic(A, b), direct.Logistic(csr, b)
     jitted = with_optax.Logistic(method, A, b)
@@ -69,12 +68,12 @@ def compare(name, method, csr, b):
     row(name, method, duration(own / steps), *cells, f"{cold / own:.2f}x", f"{warm:.2f}x")
 
 
-def table(folder, cases):
+def table(folder, cases, epochs=5):
     columns = "data", "method", "our step", *TARGETS, "scan, cold", "scan, warm"
     header("Speed-up of a whole run", *columns)
     for name, methods in cases.items():
         for method in methods:
-            compare(name, method, *load(folder, name))
+            compare(name, method, *load(folder, name), epochs)
 
 
 if __name__ == "__main__":
