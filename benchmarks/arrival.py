@@ -78,7 +78,7 @@ def compare(make, peers, fstar=None, **fields):
     found, patience = {}, min(MOST_SECONDS, 1 + 20 * out.time[-1])
     for name, fit in peers.items():
         if name == "skglm":
-            fit(1.0)  # it compiles
+            fit(1e-3)  # it compiles each part when that is first needed
         if arrival := loosest(fit, has_arrived, patience):
             found[name] = arrival
             patience = min(patience, 0.1 + MOST_TIMES * arrival[1])

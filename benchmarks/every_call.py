@@ -162,7 +162,11 @@ def shared_options(folder):
 
 def other_calls(folder):
     data = synthetic(5000, 40)
-    p, plain, path = fs.Logistic(*data), direct.Logistic(*data), folder / "run.npz"
+    p, plain, path = (
+        fs.Logistic(*data, 0.01 / len(data[1])),
+        direct.Logistic(*data),
+        folder / "run.npz",
+    )
     x, out = np.full(40, 0.1), solve("adadelta", p)
     grid = [fs.AdamOptions(alpha=a, maxit=500, verbose=0) for a in np.geomspace(1e-4, 1e-2, 16)]
     example = Path(__file__).parents[1] / "examples" / "logistic_regression.py"

@@ -60,12 +60,13 @@ def by_scipy(q):
 
 def compare(kind, size):
     A, b = sample(kind, *SIZES[size])
-    make, silent = functools.partial(getattr(fs, kind), A, b), fs.Options(verbose=0)
+    own = {"delta": 1} if kind == "Huber" else {}
+    make, silent = functools.partial(getattr(fs, kind), A, b, **own), fs.Options(verbose=0)
     p = make()
     q = plain_problem(kind, A, b, p)
     np.testing.assert_allclose(fs.minimize(p, silent).fun, by_scipy(q).fun, rtol=1e-7)
     is_classifier = hasattr(p, "classes")
-    estimator = LinearClassifier() if is_classifier else LinearRegressor(kind.lower())
+    estimator = LinearClassifier() if is_classifier else LinearRegressor(kind.lower(), **own)
     estimator.fit_intercept = False
     grid = [fs.AdaDeltaOptions(rho=rho, maxit=200, verbose=0) for rho in np.linspace(0.5, 0.9, 8)]
     steps = quick(

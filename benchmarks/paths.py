@@ -81,7 +81,7 @@ def compare(problem, A, b):
             by_glum, "binomial" if is_logistic else "normal", A, b, l1
         )
     peers["skglm"] = functools.partial(by_skglm, kind, A, b, l1)
-    by_skglm(kind, A[:50], b[:50], l1[:1], 1.0)  # it compiles
+    by_skglm(kind, A, b, l1[:8], 1e-6)  # it compiles each part when that is first needed
     found, patience = {}, 8
     for name, fit in peers.items():
         if arrival := loosest(fit, has_arrived, patience):
