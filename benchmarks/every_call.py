@@ -96,7 +96,7 @@ def problems(folder):
         header(f"{kind}, {dtype}: our time over plain code's", "A", "construction", *columns)
         for name, A, plain_A in matrices(dtype, folder):
             b = np.resize([1, -1, -1], A.shape[0]).astype(dtype)
-            build = functools.partial(getattr(fs, kind), A, b)
+            build = functools.partial(getattr(fs, kind), A, b, 0.01 / len(b) * (kind == "Logistic"))
             p, plain, cells = build(), getattr(direct, kind)(plain_A, b), []
             for column, call in zip(columns, calls_of(p, plain, A, plain_A), strict=True):
                 cells.append(relative_time(f"{kind}, {dtype}, {name}, {column}", *call))
