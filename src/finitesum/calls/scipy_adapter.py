@@ -110,9 +110,10 @@ def _minimize(
         objective = Objective.checked(N, batch, full.value)
     opts = METHODS[name](bounds=_sides(bounds), callback=_relay(callback), **_fields(name, options))
     out = Run(start_from(x0, objective, opts), objective).complete()
-    x, f = (
-        (out.x_best, out.fun_best) if out.status is Status.DIVERGED else (announced(out).x, out.fun)
-    )
+    if out.status is Status.DIVERGED:
+        x, f = out.x_best, out.fun_best
+    else:
+        x, f = announced(out).x, out.fun
     return scipy.optimize.OptimizeResult(
         x=x,
         fun=f,

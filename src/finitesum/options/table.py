@@ -202,7 +202,8 @@ def chosen_options(
 
 
 def _refuse_batch_settings(names: list[str]) -> None:
-    for name in names:
+    if names:
+        name = names[0]
         raise ValueError(
             f"{name} is a setting of the batch methods, and the Newton method has none. "
             f"Leave it out, call train, or choose a method, as in AdaDeltaOptions({name}=...)."

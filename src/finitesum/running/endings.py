@@ -56,10 +56,8 @@ def ended(record: Record, solver: Solver, ending: Ending, end: Point) -> Record:
 
 def diverged(record: Record, solver: Solver, fault: str) -> Record:
     """Return the record of a run whose solver has just found `fault`."""
-    when, cure = (
-        f"between steps {record.last.k} and {max(solver.k, record.last.k + 1)}",
-        solver.cure,
-    )
+    last, cure = record.last.k, solver.cure
+    when = f"between steps {last} and {max(solver.k, last + 1)}"
     if not record.log.size:
         when, cure = "at x0", Solver.cure
     message = f"The run diverged {when}: {fault}. {cure}"

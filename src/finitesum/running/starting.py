@@ -34,11 +34,10 @@ def start_from(
     flat = options.flattened(objective.layout)
     x = start.snapshot.x if isinstance(x0, Result) else as_point(x0, "x0")
     flat.check_for(x)
-    region = region_of(x, flat.bounds, flat.l1)
     if isinstance(x0, Result):
         _check_resumable(start, objective, options, flat.l1)
     else:
-        if region:
+        if region := region_of(x, flat.bounds, flat.l1):
             region.clip(x)
         unknown, log = Point(0, x, math.nan, math.nan, 0.0, 0.0), np.empty((len(COLUMNS), 0))
         seed = options.draw_seed() if seed is None else seed

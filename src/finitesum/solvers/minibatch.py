@@ -83,10 +83,8 @@ class Minibatch(Solver):
         self._next_log = self._timetable.next_log(start.last.k) if start.log.size else 0
 
         self.samples = batches(options.sampling, start.N, options.batchsize, start.seed, k)
-        x, shapes = (
-            start.snapshot.x.copy(),
-            [leaf.shape for leaf in start.layout.leaves] if start.layout else None,
-        )
+        x, layout = start.snapshot.x.copy(), start.layout
+        shapes = [leaf.shape for leaf in layout.leaves] if layout else None
         self.updater = updater_for(x, options, self._region, "pgfun", shapes=shapes)
         self.updater.go_to(k, start.snapshot.state)
         self._is_averaged = isinstance(self.updater, WholeUpdater)

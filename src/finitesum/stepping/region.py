@@ -29,9 +29,7 @@ def _for_array(name: str, value: Any) -> tuple[Limit, Limit]:
     """Read bounds as ``(lower, upper)`` or else as SciPy's pairs, and refuse what could be both."""
     if hasattr(value, "lb") and hasattr(value, "ub"):  # scipy.optimize.Bounds, without importing it
         value = np.asanyarray(value.lb), np.asanyarray(value.ub)
-    if (
-        isinstance(value, tuple) and any(isinstance(side, Mapping) for side in value)
-    ) or isinstance(value, Mapping):
+    if any(isinstance(part, Mapping) for part in (value if isinstance(value, tuple) else [value])):
         raise TypeError(f"{name} must hold numbers, since x is an array and not a structure")
     pairs = _unzipped(value)
     try:
