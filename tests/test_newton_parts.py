@@ -1,5 +1,6 @@
 """The Newton method's parts, each against an independent computation."""
 
+import copy
 import math
 
 import numpy as np
@@ -15,7 +16,10 @@ from finitesum.newton.hessian import Hessian
 from finitesum.newton.line_search import Trial, search
 from finitesum.newton.linear import LinearFit
 from finitesum.newton.memory import Memory
+from finitesum.newton.point import Scored
+from finitesum.newton.preconditioners import ByClass
 from finitesum.newton.quadratic import Model, conjugate_gradients
+from finitesum.newton.starts import begin
 from finitesum.stepping.region import region_of
 from support import data, minimum
 
@@ -95,18 +99,19 @@ def test_the_memory_is_bfgs_on_its_last_steps():
         assert_allclose(memory.solve(np.arange(6.0)), inverse @ np.arange(6.0))
 
 
-@pytest.mark.parametrize("problem", [fs.Logistic, fs.Softmax, fs.Poisson])
+@pytest.mark.parametrize("problem", [fs.Logistic, fs.Softmax, fs.Poisson, fs.LeastSquares])
 @pytest.mark.parametrize("wrap", [np.asarray, scipy.sparse.csr_array])
-def test_the_hessian_is_the_derivative_of_the_gradient(problem, wrap):
+@pytest.mark.parametrize("weights", [None, np.arange(4000) % 3], ids=["plain", "weighted"])
+def test_the_hessian_is_the_derivative_of_the_gradient(problem, wrap, weights):
     A, signs = data(N=4000, density=0.2)
-    b, weights = (signs > 0) + (A[:, 0] > 0) * (problem is not fs.Logistic) * 1, np.arange(4000) % 3
+    b = (signs > 0) + (A[:, 0] > 0) * (problem is not fs.Logistic) * 1
     p = problem(wrap(A), b, 0.1, intercept=True, sample_weight=weights)
     x = np.random.default_rng(0).normal(0, 0.3, p.x0.size)
     fit = LinearFit(p.data, p.loss, p.mu, region_of(x, (-9, 9), 0.0), 1e-10)
     fit.step(fit.evaluate(x), exactly=False)
     steps = 1e-5 * np.eye(x.size)
     expected = np.array([fit.evaluate(x + s).g - fit.evaluate(x - s).g for s in steps]) / 2e-5
-    hessian = Hessian(fit.hessian.design, fit.hessian.at)
+    hessian = Hessian(fit.hessian.at)
     for found in (
         hessian.matrix(),
         [*map(hessian.times, np.eye(x.size))],
@@ -114,18 +119,20 @@ def test_the_hessian_is_the_derivative_of_the_gradient(problem, wrap):
     ):
         assert_allclose(found, expected, atol=1e-7)
     assert_allclose(hessian.diagonal(), expected.diagonal(), atol=1e-7)
-    assert_allclose(hessian.matrix(share=0.3), expected, atol=0.1 * expected.max())
+    sampled = np.mean([hessian.matrix(rows=1200, seed=seed) for seed in range(25)], 0)
+    assert_allclose(sampled, expected, atol=0.03 * expected.max())
 
 
 def test_the_last_step_is_never_preconditioned_by_a_matrix_from_far_away():
     p = fs.Logistic(*data(N=30_000, n=60))
     fit = LinearFit(p.data, p.loss, 0.0, None, 1e-10)
     at = fit.evaluate(p.x0)
-    for drift, is_kept in (0.01, True), (5, False):
+    for drift, is_kept in (0.01, True), (20, False):
         fit.step(at, exactly=False)
         old = fit._directions.matrix
-        old.drift, fit._directions._rent = 0, 0
-        fit.step(at._replace(kept=at.kept._replace(move=drift)), exactly=True)
+        fit._directions.drift, fit._directions._rent, far = 0, 0, copy.copy(at)
+        far.move = drift
+        fit.step(far, exactly=True)
         assert (fit._directions.matrix is old) == is_kept
 
 
@@ -154,3 +161,47 @@ def test_coordinates_outside_the_working_set_are_not_forgotten():
     assert fit.size(at, end) <= 1
     end.g[np.argmin(abs(g))] = 1
     assert fit.size(at, end) > 1
+
+
+def test_softmax_is_preconditioned_by_each_class_s_own_block_and_centred():
+    A, signs = data(N=500, n=6)
+    p = fs.Softmax(A, (signs > 0) * 1 + (A[:, 0] > 0), 0.1)
+    fit, rng = LinearFit(p.data, p.loss, p.mu, None, 1e-10), np.random.default_rng(0)
+    hessian = Hessian(fit.evaluate(rng.normal(0, 0.3, 18)).sums)
+    H = np.array([*map(hessian.times, np.eye(18))])
+    blocks, centre = H * np.kron(np.eye(3), np.ones((6, 6))), np.kron(np.eye(3) - 1 / 3, np.eye(6))
+    inverse = ByClass(hessian, math.inf, 0).inverse(None, exactly=True)[0]
+    assert_allclose(
+        [*map(inverse, np.eye(18))], centre @ np.linalg.inv(blocks) @ centre, atol=1e-12
+    )
+
+
+@pytest.mark.parametrize("problem", [fs.Logistic, fs.Softmax, fs.Poisson, fs.LeastSquares])
+def test_a_trial_from_the_scores_alone_agrees_with_a_pass(problem):
+    A, signs = data(N=300, n=6)
+    b = (signs > 0) + (A[:, 0] > 0) * (problem is not fs.Logistic) * 1
+    p = problem(A, b, 0.1, intercept=True, sample_weight=np.arange(300) % 3)
+    fit = LinearFit(p.data, p.loss, p.mu, None, 1e-10)
+    x, d = np.random.default_rng(0).normal(0, 0.3, (2, p.x0.size))
+    at = fit.evaluate(x)
+    end, passes = Scored(fit.design, x + d, at, gradient=False), fit.passes
+    trial = fit.between(at, end, 0.3, x + 0.3 * d)
+    slope = trial.slope(d)
+    assert fit.passes == passes
+    f, g = p.fun((x + 0.3 * d).reshape(p.x0.shape, order="F"))
+    assert_allclose([trial.f, slope, *trial.g], [f, g.ravel("F") @ d, *g.ravel("F")])
+
+
+@pytest.mark.parametrize("problem", [fs.Logistic, fs.Softmax, fs.Poisson, fs.LeastSquares])
+@pytest.mark.parametrize("intercept", [False, True])
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+def test_wide_data_start_at_their_minimum_even_with_repeated_and_empty_rows(
+    problem, intercept, dtype
+):
+    A, signs = data(N=40, n=300)
+    A[1], A[2] = A[0], 0
+    b = (signs > 0) + (A[:, 0] > 0) * (problem is not fs.Logistic) * 1
+    p = problem(A.astype(dtype), b, 0.01, intercept=intercept)
+    fit = LinearFit(p.data.in_float64(), p.loss, p.mu, None, 1e-10)
+    at = fit.evaluate(np.zeros(p.x0.size))
+    assert abs(begin(fit, at).at.g).max() < 1e-6 * abs(at.g).max()

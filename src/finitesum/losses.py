@@ -214,8 +214,8 @@ class TweedieLoss(PoissonLoss):
 def _rate(t: Array) -> Any:
     """Return exp(t), which stops short of zero and of infinity."""
     limit = _STEEPEST if t.itemsize > 4 else 70
-    rate = np.minimum(t, limit)
-    return np.exp(np.maximum(rate, -limit, out=rate), out=rate)
+    rate = t.clip(-limit, limit)
+    return np.exp(rate, out=rate)
 
 
 class HuberLoss(Loss):

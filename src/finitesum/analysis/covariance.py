@@ -7,7 +7,7 @@ import numpy as np
 
 from finitesum.inputs.arrays import Array
 from finitesum.newton import sums
-from finitesum.newton.hessian import Design, Hessian
+from finitesum.newton.hessian import Hessian
 from finitesum.problems.linear_model import LinearModel
 
 #: A coefficient is undetermined if it has this share in a direction that leaves f as it is.
@@ -33,8 +33,8 @@ def involved(null: Array, units: Array) -> Array:
 def of_model(p: LinearModel, x: Array, robust: bool) -> Covariance:
     """Return the inverse information, or the sandwich. x has its classes along the first axis."""
     loss, data, total = p.loss, p.data.in_float64(), p.total_weight
-    at = sums.Sums(data, loss, x, partial(loss.information, observed=robust))
-    hessian = Hessian(Design(p.N, x.shape, np.zeros(x.shape[-1]), p.intercept, None), at)
+    at = sums.Sums(sums.Design(data, loss, 0), x, partial(loss.information, observed=robust))
+    hessian = Hessian(at)
     is_free = np.ones(x.shape, bool)
     is_free[0] = not loss.scores  # the first class is the reference
     H, face = hessian.matrix(), is_free.ravel()

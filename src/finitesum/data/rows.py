@@ -14,7 +14,11 @@ import scipy
 
 from finitesum.inputs.arrays import Array, is_finite
 
-_LONGEST_FLOAT32_SUM = 1024
+#: Rows are summed so many at a time. A longer float32 sum stops growing, and on few columns BLAS's
+#: threads get in each other's way.
+_LONGEST_SUM = 1024
+#: A temporary array of so many entries stays in the cache, which halves the time.
+_CACHED_ENTRIES = 1 << 16
 
 
 class Rows(Protocol):
@@ -84,9 +88,9 @@ class DenseRows:
         return x @ self.array.T
 
     def combined_squares(self, weights: Array) -> Any:
-        if weights.ndim > 1:
-            return self.squared().combined(weights)
-        return np.einsum("i,ij,ij->j", weights, self.array, self.array)
+        step = _CACHED_ENTRIES // (self.array.shape[1] + 1) + 1
+        parts = (slice(start, start + step) for start in range(0, len(self.array), step))
+        return sum(weights[..., own] @ DenseRows(self.array[own]).squared().array for own in parts)
 
     def select(self, columns: Array) -> "DenseRows":
         return DenseRows(self.array.take(columns, 1))
@@ -95,15 +99,16 @@ class DenseRows:
         return DenseRows(np.square(self.array, dtype=np.float64))
 
     def combined(self, weights: Array) -> Any:
-        array = self.array
-        if len(array) <= _LONGEST_FLOAT32_SUM or weights.dtype != np.float32:
+        array, is_single = self.array, weights.ndim == 1
+        if len(array) <= _LONGEST_SUM:
             return weights @ array
-        # A long float32 sum stops growing, so short ones are added up in float64.
-        even = len(array) - len(array) % _LONGEST_FLOAT32_SUM
-        blocks = array[:even].reshape(-1, _LONGEST_FLOAT32_SUM, array.shape[1])
+        if not (is_single or weights.dtype == np.float32):  # BLAS is quicker this way round
+            return np.swapaxes(array.T @ weights.swapaxes(-1, -2), -1, -2)
+        even = len(array) - len(array) % _LONGEST_SUM
+        blocks = array[:even].reshape(-1, _LONGEST_SUM, array.shape[1])
         shares = weights[..., :even].reshape(-1, *blocks.shape[:2]).swapaxes(0, 1)
         total = (shares @ blocks).sum(0, np.float64).reshape(*weights.shape[:-1], -1)
-        return (total + weights[..., even:] @ array[even:]).astype(np.float32)
+        return (total + weights[..., even:] @ array[even:]).astype(np.result_type(weights, array))
 
     def is_finite(self) -> bool:
         return is_finite(self.array)
@@ -169,7 +174,7 @@ class CompressedRows:
         return sums.astype(weights.dtype, copy=False)
 
     def is_finite(self) -> bool:
-        return is_finite(self.array.data)
+        return bool(np.isfinite(self.array.data).all())  # not by BLAS, whose threads would spin on
 
     def column_counts(self) -> Any:
         return np.bincount(self.array.indices, minlength=self.array.shape[1])

@@ -19,7 +19,7 @@ _LISTED_ENTRY_COST, _LISTED_SETUP_COST = 16, 20_000
 #: Non-zeros in a batch from which SciPy's slicing pays for its set-up.
 _COMPRESSED_FROM = 10_000
 #: Non-zeros from which the chunks come in pairs, for two threads to share.
-_SHARED_FROM = 600_000
+_SHARED_FROM = 300_000
 
 
 class SparseMatrix(matrix.Matrix):

@@ -18,6 +18,9 @@ _SILENT.run(np.seterr, all="ignore")
 #: cost of ``np.errstate``. A run looks for overflow itself and reports it once.
 quiet = _SILENT.copy
 
+#: OpenBLAS takes a dot product of up to this length on one thread.
+_SHORT_VECTOR = 10_000
+
 
 def refuse_masked(value: object, demand: str) -> None:
     """Refuse masked entries, whose hidden values `np.asarray` would bring back."""
@@ -108,7 +111,7 @@ def dense_gradient(value: object, shape: Shape, source: str) -> Array:
 def norm(array: Array) -> float:
     """Return the Euclidean norm over all entries, also where the squares overflow or vanish."""
     entries = array.astype(np.float64, copy=False).ravel()
-    squares = quiet().run(entries.dot, entries)
+    squares = dot(entries, entries)
     if 1e-280 < squares < math.inf:
         return math.sqrt(squares)
     largest = float(np.abs(entries).max())
@@ -126,8 +129,13 @@ def differ(f: float, other: float, eps: float, scale: float = 0.0) -> bool:
 
 
 def dot(a: Array, b: Array) -> float:
-    """Return the dot product over all entries."""
-    return float(np.vdot(a, b))
+    """Return the dot product over all entries.
+
+    On long vectors BLAS would wake its threads, which then spin and take the cores from ours.
+    """
+    if a.size <= _SHORT_VECTOR:
+        return float(np.vdot(a, b))
+    return float(np.einsum("i,i", a.ravel(), b.ravel()))
 
 
 def is_finite(array: Array) -> bool:

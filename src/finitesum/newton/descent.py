@@ -1,24 +1,29 @@
 """Inexact proximal Newton: minimise a quadratic model, search along the step, and test."""
 
 from abc import ABC, abstractmethod
-from typing import Any, NamedTuple
+from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 
-from finitesum.inputs.arrays import Array
+from finitesum.inputs.arrays import Array, dot
 from finitesum.newton.line_search import Trial, search
 from finitesum.stepping.region import Region, distances_to_walls
 
 IMPRECISE = "Precision ran out before the minimum was certain"
 
 
-class Iterate(NamedTuple):
+class Iterate:
     """A flat float64 x, with f and its gradient. `l1` is in neither."""
 
-    x: Array
-    f: float
-    g: Array
-    kept: Any = None  # what else the evaluation found
+    def __init__(self, x: Array, f: float, g: Array) -> None:
+        self.x, self.f, self.g = x, f, g
+
+    def slope(self, d: Array) -> float:
+        """Return the slope of f along the step d that led here, or that starts here."""
+        return dot(self.g, d)
+
+
+P = TypeVar("P", bound=Iterate)
 
 
 class Step(NamedTuple):
@@ -36,7 +41,7 @@ class Verdict(NamedTuple):
     advice: str = ""
 
 
-class Smooth(ABC):
+class Smooth(ABC, Generic[P]):
     """What the iteration asks of f. It answers, and `Descent` decides."""
 
     #: A step is long enough once the slope along it is down to this share.
@@ -45,43 +50,50 @@ class Smooth(ABC):
     near: float
     #: Iterations in a row without progress after which precision has run out.
     patience: int
-    #: The passes over the data so far.
-    passes = 0.0
     region: Region | None
 
+    @property
     @abstractmethod
-    def evaluate(self, x: Array, origin: Iterate | None = None) -> Iterate:
+    def passes(self) -> float:
+        """The passes over the data so far."""
+
+    @abstractmethod
+    def evaluate(self, x: Array, origin: P | None = None) -> P:
         """Evaluate x, which is a trial if there is an origin."""
 
     @abstractmethod
-    def step(self, at: Iterate, exactly: bool) -> Step:
+    def step(self, at: P, exactly: bool) -> Step:
         """Minimise the model at this point, with `l1` and within the bounds."""
 
     @abstractmethod
-    def size(self, at: Iterate, end: Iterate) -> float:
+    def size(self, at: P, end: P) -> float:
         """Return the size of the last step, which leads to `end`, over what counts as none."""
 
     @abstractmethod
-    def noise(self, at: Iterate) -> float:
+    def noise(self, at: P) -> float:
         """Return the change in f that rounding can explain."""
 
     @abstractmethod
-    def obstacle(self, at: Iterate, end: Iterate) -> Verdict | None:
+    def obstacle(self, at: P, end: P) -> Verdict | None:
         """Return why going on is pointless, if the last step shows that."""
 
     @abstractmethod
-    def why_stuck(self, at: Iterate, end: Iterate) -> Verdict:
+    def why_stuck(self, at: P, end: P) -> Verdict:
         """Explain why exact steps make no progress."""
 
-    def total(self, at: Iterate) -> float:
+    def between(self, at: P, end: P, t: float, x: Array) -> P:
+        """Evaluate the trial x, which lies the share t of the way to `end`."""
+        return self.evaluate(x, at)
+
+    def total(self, at: P) -> float:
         """Return f with `l1`."""
         return at.f if self.region is None else at.f + self.region.penalty(at.x)
 
 
-class Descent:
+class Descent(Generic[P]):
     """The iteration. `at` is its latest point."""
 
-    def __init__(self, smooth: Smooth, start: Iterate, is_near: bool = False) -> None:
+    def __init__(self, smooth: Smooth[P], start: P, is_near: bool = False) -> None:
         self.smooth, self.at = smooth, start
         self._is_near, self._idle = is_near, 0
         self._least_f, self._least_slope = smooth.total(start), np.inf
@@ -113,13 +125,13 @@ class Descent:
         """Iterate until there is a verdict."""
         return next(filter(None, (self.iterate() for _ in range(most_iterations))), None)
 
-    def _search(self, end: Iterate, noise: float) -> tuple[Iterate, float, bool]:
+    def _search(self, end: P, noise: float) -> tuple[P, float, bool]:
         """Return the next point on the line to `end`, the first slope, and if the point is good."""
         smooth, at, region = self.smooth, self.at, self.smooth.region
         d = end.x - at.x
 
-        def trial(t: float, point: Iterate) -> Trial:
-            slope = float(point.g @ d)
+        def trial(t: float, point: P) -> Trial:
+            slope = point.slope(d)
             if region is not None:
                 slope += region.penalty_slope(point.x, d, is_leaving=t == 0)
             return Trial(t, smooth.total(point), slope, point)
@@ -128,7 +140,7 @@ class Descent:
             x = at.x + t * d
             if region is not None:
                 region.clip(x)
-            return trial(t, smooth.evaluate(x, at))
+            return trial(t, smooth.between(at, end, t, x))
 
         def longest() -> float:
             if region is None:

@@ -1,125 +1,108 @@
-"""A linear model's Hessian at one point, and what can stand in for it."""
+"""A linear model's Hessian at one point."""
 
 import math
-from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from finitesum.inputs.arrays import Array, Shape
-from finitesum.newton import sums
+from finitesum.inputs.arrays import Array
 from finitesum.newton.factor import Factor
+from finitesum.newton.gram import gram
+from finitesum.newton.sums import Chunk, Job, Sums
 from finitesum.stepping.region import Region
 
 #: The weight of the intercepts when the shortest of several solutions is chosen: next to none.
 _INTERCEPT_METRIC = 1e-6
 
 
-class Design(NamedTuple):
-    """What does not change during a fit. x is flat, with each class's coordinates together."""
-
-    N: int
-    shape: Shape  # of x for the data: the classes, if there are any, and then the columns
-    ridge: Array  # each column's curvature from mu
-    intercept: bool
-    #: Softmax is blind to a shift of all classes. For each column: whether nothing else minds one.
-    is_shift_free: Array | None
-
-
 class Hessian:
-    """The Hessian in some columns, or in all of them for None. `passes` counts its work.
+    """The Hessian in some columns, or in all of them for None. With k, it is that class's block."""
 
-    The shifts to which Softmax is blind get a curvature of their own, which no step then uses.
-    """
-
-    def __init__(self, design: Design, at: sums.Sums, columns: Array | None = None) -> None:
-        self.design, self.at, self.columns, self.passes = design, at, columns, 0.0
+    def __init__(self, at: Sums, columns: Array | None = None, k: int | None = None) -> None:
+        self.design, self.at, self.columns, self._k = at.design, at, columns, k
         own: Any = slice(None) if columns is None else columns
-        self._ridge = design.ridge[own]
-        self._is_shift_free = None if design.is_shift_free is None else design.is_shift_free[own]
-        self.shape = (*design.shape[:-1], len(self._ridge))
+        self._ridge, free = at.design.ridge[own], at.design.is_shift_free
+        self.is_shift_free = None if free is None or k is not None else free[own]
+        self.shape = (*(at.design.shape[:-1] if k is None else ()), len(self._ridge))
         self.size = math.prod(self.shape)
-        self._moments: tuple[Array, float] | None = None
+        #: The diagonal without the penalty, and the mean curvature of a row, once they are known.
+        self.known_moments: tuple[Array, float] | None = None
 
-    def _mean(self, job: sums.Job, *arguments: Any) -> list[Any]:
-        self.passes += 1
-        return [part / self.design.N for part in self.at.total(job, self.columns, *arguments)]
+    def _mean(self, job: Job, *arguments: Any, passes: float = 1) -> list[Any]:
+        parts = self.at.total(job, self.columns, self._k, *arguments, passes=passes)
+        return [part / self.design.N for part in parts]
 
     def moments(self) -> tuple[Array, float]:
         """Return the diagonal without the penalty, and the mean curvature of a row."""
-        if self._moments is None:
-            diagonal, mean = self._mean(sums.diagonal)
-            self._moments = diagonal, mean
-        return self._moments
+        if self.known_moments is None:
+            diagonal, mean = self._mean(_diagonal)
+            self.known_moments = diagonal, mean
+        return self.known_moments
 
     def diagonal(self, share: float = 1) -> Array:
         """Return the diagonal, with this share of the data's part."""
         return np.ravel(share * self.moments()[0] + self._ridge)
 
-    @cached_property
     def _shift_curvature(self) -> Array:
-        return np.asarray(self._is_shift_free * self.moments()[0].mean(0))
-
-    def _penalty_times(self, v: Array) -> Array:
-        if self._is_shift_free is None:
-            return np.asarray(self._ridge * v)
-        return np.asarray(self._ridge * v + self._shift_curvature * v.mean(-2, keepdims=True))
+        """Softmax is blind to a shift of all classes. This curvature keeps a matrix regular."""
+        return np.asarray(self.is_shift_free * self.moments()[0].mean(0))
 
     def times(self, v: Array) -> Array:
         """Return ``H v``."""
         v = v.reshape(self.shape)
-        (product,) = self._mean(sums.product, v)
-        product += self._penalty_times(v)
+        (product,) = self._mean(_product, v)
+        product += self._ridge * v
         return np.ravel(product)
 
     def measure(self, V: Array) -> tuple[Array, Array]:
-        """Return ``H V`` and ``Vᵀ H V``. The second is accurate even where it is tiny."""
+        """Return ``H V`` and ``Vᵀ H V`` for the matrix. The second is accurate even if tiny."""
         count = V.shape[1]
         directions = np.ascontiguousarray(V.T).reshape(count, *self.shape)
-        products, gram = self._mean(sums.along, directions)
-        pulls = self._penalty_times(directions).reshape(count, -1)
-        return (products.reshape(count, -1) + pulls).T, gram + pulls @ V
+        products, inner = self._mean(_along, directions)
+        pulls = self._ridge * directions
+        if self.is_shift_free is not None:
+            pulls += self._shift_curvature() * directions.mean(1, keepdims=True)
+        return (products + pulls).reshape(count, -1).T, inner + pulls.reshape(count, -1) @ V
 
-    def matrix(self, share: float = 1, seed: int = 0, known: Any = None) -> Array:
-        """Return the matrix from this share of the rows, or from the sums that are `known`."""
-        H, mean = [
-            part / self.design.N
-            for part in known or self.at.total(sums.gram, self.columns, share, seed)
-        ]
-        self.passes += 0 if known else share
-        if self._moments is None:
-            self._moments = H.diagonal().reshape(self.shape).copy(), mean
+    def matrix(self, rows: float = math.inf, seed: int = 0, known: Any = None) -> Array:
+        """Return the matrix from a sample of so many rows, or from the sums that are `known`."""
+        share = rows / self.design.N
+        if known:
+            H, mean = (part / self.design.N for part in known)
+        else:
+            H, mean = self._mean(gram, share, seed, passes=min(share, 1))
+        if self.known_moments is None:
+            self.known_moments = H.diagonal().reshape(self.shape).copy(), mean
         H.reshape(-1)[:: self.size + 1] += np.broadcast_to(self._ridge, self.shape).ravel()
-        if self._is_shift_free is not None:
+        if self.is_shift_free is not None:
             classes, n = self.shape
-            H.reshape(classes, n, classes, n)[:, range(n), :, range(n)] += (
-                self._shift_curvature[:, None, None] / classes
-            )
+            shifts = self._shift_curvature()[:, None, None] / classes
+            H.reshape(classes, n, classes, n)[:, range(n), :, range(n)] += shifts
         return np.asarray(H)
 
     def factor(
         self, H: Array, face: Array | None, exactly: bool, null: Array | None = None
     ) -> Factor:
-        """Factorise a matrix of this Hessian on a face. `exactly` needs one from all the rows."""
+        """Factorise one of its matrices on a face. `exactly` measures what is in doubt."""
         metric = np.ones(self.shape)
-        metric[..., -1] = _INTERCEPT_METRIC if self.design.intercept else 1
+        metric[..., -1] = _INTERCEPT_METRIC if self.design.data.intercept else 1
         if face is None:
             return Factor(H, self.measure if exactly else None, null, metric.ravel())
 
         def measure(V: Array) -> tuple[Array, Array]:
-            HV, gram = self.measure(padded(V, face))
-            return HV[face], gram
+            HV, inner = self.measure(padded(V, face))
+            return HV[face], inner
 
         return Factor(H[face][:, face], measure if exactly else None, None, metric.ravel()[face])
 
     def scales(self, H: Array | None, region: Region) -> tuple[Array, Array | None]:
         """Return the diagonal. With a free intercept, that of centred columns, and their means."""
         is_free = region.is_unconstrained(self.size).reshape(self.shape)[..., -1].all()
-        if not (self.design.intercept and is_free):
+        if not (self.design.data.intercept and is_free):
             return self.diagonal() if H is None else H.diagonal(), None
         n = self.shape[-1]
         if H is None:
-            diagonal, totals = self.diagonal(), self._mean(sums.column_sums)[0].reshape(-1, n)
+            diagonal, totals = self.diagonal(), self._mean(_column_sums)[0].reshape(-1, n)
         else:
             classes = range(self.size // n)
             diagonal, totals = H.diagonal(), H.reshape(len(classes), n, -1, n)[classes, -1, classes]
@@ -127,6 +110,26 @@ class Hessian:
         means[:, -1] = 0
         # The floor is the rounding of that difference.
         return np.maximum(diagonal - (means * totals).ravel(), 1e-13 * diagonal), means
+
+
+def _product(chunk: Chunk, columns: Array | None, k: int | None, v: Array) -> tuple[Array]:
+    rows = chunk.rows_in(columns)
+    return (rows.combined(chunk.bend(k, rows.times(v))),)
+
+
+def _along(chunk: Chunk, columns: Array | None, k: int | None, V: Array) -> tuple[Array, Array]:
+    rows = chunk.rows_in(columns)
+    changes = rows.times(V)
+    bent = chunk.bend(k, changes)
+    return rows.combined(bent), changes.reshape(len(V), -1) @ bent.reshape(len(V), -1).T
+
+
+def _diagonal(chunk: Chunk, columns: Array | None, k: int | None) -> tuple[Array, float]:
+    return chunk.rows_in(columns).combined_squares(chunk.weights(k)), chunk.weights(k).sum()
+
+
+def _column_sums(chunk: Chunk, columns: Array | None, k: int | None) -> tuple[Array]:
+    return (chunk.rows_in(columns).combined(chunk.weights(k)),)
 
 
 def padded(values: Array, face: Array) -> Array:

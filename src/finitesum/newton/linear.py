@@ -5,19 +5,21 @@ is still needed moves some score.
 """
 
 import math
-from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from finitesum.inputs.arrays import Array
+from finitesum.inputs.arrays import Array, dot
 from finitesum.losses import Loss
-from finitesum.newton import separation, sums
-from finitesum.newton.descent import IMPRECISE, Descent, Iterate, Smooth, Step, Verdict
+from finitesum.newton import separation
+from finitesum.newton.descent import IMPRECISE, Smooth, Step, Verdict
 from finitesum.newton.directions import Directions
 from finitesum.newton.factor import EPS
-from finitesum.newton.hessian import Design, Hessian
+from finitesum.newton.hessian import Hessian
+from finitesum.newton.point import ROUNDING, Scored
 from finitesum.newton.preconditioners import Matrix
+from finitesum.newton.quadratic import negligible_slope
+from finitesum.newton.sums import Design
 from finitesum.stepping.region import Region
 
 #: After a step that moves the scores by less than this, the next may be the last.
@@ -30,23 +32,9 @@ _NEWCOMERS, _SPARE = 100, 0.4
 #: A close search saves iterations. But once a step promises less than the next number, rows may
 #: be running off, and only whole Newton steps leave the other rows at their limits.
 _LINE_ACCURACY, _ALMOST_STILL = (0.1, 0.4), 1e-6
-#: A rough start comes from one row in so many, if that is enough for each column and in all. It
-#: holds at most so many entries, and its iterations stop at this relative fall in f.
-_THINNING, _ROWS_PER_COLUMN, _LEAST_ROWS, _MOST_ENTRIES, _ROUGH_FALL = 20, 50, 1000, 1 << 22, 0.01
 
 
-class Found(NamedTuple):
-    """What an evaluation found, beside f and the gradient."""
-
-    sums: sums.Sums
-    move: float  # the largest change of a score on the way here
-    excess: float  # the same, less what the scores' own sizes excuse
-    unit: float
-    typical_score: float
-    gram: Any  # the Hessian's sums, if they came with this pass
-
-
-class LinearFit(Smooth):
+class LinearFit(Smooth[Scored]):
     """``mean(loss(A @ x)) + mu |x|²``. x is flat, with all of one class's coordinates together."""
 
     patience = 30
@@ -54,14 +42,11 @@ class LinearFit(Smooth):
     def __init__(
         self, data: Any, loss: Loss, mu: float, region: Region | None, ftol: float, seed: int = 0
     ) -> None:
-        self.data, self.loss, self._mu, self._seed = data, loss, mu, seed
-        N, columns = data.matrix.shape
-        self.shape = (*loss.scores, columns + data.intercept)
-        ridge = np.full(self.shape[-1], 2 * mu)
-        ridge[columns:] = 0
-        self._design = Design(N, self.shape, ridge, data.intercept, None)
-        self._directions = Directions(data, loss, seed)
-        self._ftol, self._tolerance = ftol, 10 * math.sqrt(ftol)  # f is quadratic in the scores
+        self.data, self.loss, self.mu, self.seed = data, loss, mu, seed
+        self.design = Design(data, loss, mu)
+        self.shape, self._is_far = self.design.shape, False
+        self._directions = Directions(self.design, seed)
+        self.ftol, self._tolerance = ftol, 10 * math.sqrt(ftol)  # f is quadratic in the scores
         self.near = (
             math.inf if loss.is_quadratic and region is None else _NEAR / (self._tolerance or EPS)
         )
@@ -72,7 +57,6 @@ class LinearFit(Smooth):
         self.hessian: Hessian
         self._movable: Any = None
         self._columns: Any = None
-        self._copies: dict[int, Any] = {}
         self._lost = np.zeros(self.shape)
         self.set_region(region)
 
@@ -83,93 +67,59 @@ class LinearFit(Smooth):
         if region is not None:
             is_free = region.is_unconstrained(is_free.size).reshape(self.shape)
         if self.loss.scores:
-            self._design = self._design._replace(is_shift_free=np.asarray(is_free.all(0)))
+            self.design.is_shift_free = np.asarray(is_free.all(0))
 
-    def evaluate(self, x: Array, origin: Iterate | None = None) -> Iterate:
-        self.passes += 1
-        w, design, data = x.reshape(self.shape), self._design, self.data
-        before: Any = None if origin is None else w - origin.x.reshape(self.shape)
-        if origin is not None and not data.is_streamed:
-            before = {start: chunk.scores for start, chunk in origin.kept.sums.chunks.items()}
-        with_gram = data.is_streamed and self._directions.is_matrix_cheap(self.shape[-1])
-        with_gram = with_gram and not (self.loss.is_quadratic and origin)
-        reach = math.inf if origin is None else origin.kept.move
-        at = sums.Sums(data, self.loss, w, partial(self.loss.curvature, reach=reach), self._copies)
-        total, g, sizes, *gram = at.total(sums.evaluation, before, with_gram)
-        moves, excesses, residuals, scores = zip(*sizes, strict=True)
-        move = math.inf if origin is None else float(np.max(moves))
-        unit = min(*residuals, self.loss.largest_unit)
-        found = Found(
-            at,
-            move,
-            float(np.max(excesses)),
-            unit,
-            min(scores) if min(scores) < math.inf else 0,
-            gram,
-        )
-        pull = design.ridge * w
-        f = float(total) / design.N + float(np.vdot(w, pull)) / 2
-        self._first_f = f if math.isnan(self._first_f) else self._first_f
-        return Iterate(x, f, np.ravel(g / design.N + pull), found)
+    @property
+    def passes(self) -> float:
+        return self.design.passes
 
-    def start(self, at: Iterate) -> Iterate:
-        """Return a better start than zero: the best constant or, on tall data, a sample's fit."""
-        x = at.x.copy()
-        if self.data.intercept and self.loss.has_log_link:  # Newton steps are slow to find it
-            total, expected = at.kept.sums.total(sums.targets_and_rates)
-            x[-1] = math.log(total / expected) if total > 0 else 0
-        if self.region is not None:
-            self.region.clip(x)
-        N, columns = self._design.N, self.shape[-1]
-        rows = min(N // _THINNING, _MOST_ENTRIES // columns)
-        # A sample of sparse data would miss its rare features.
-        is_tall = rows >= max(_ROWS_PER_COLUMN * columns, _LEAST_ROWS)
-        if is_tall and not (self.data.matrix.is_sparse or self.loss.is_quadratic):
-            idx = np.sort(np.random.default_rng(self._seed).integers(N, size=rows))
-            small = LinearFit(
-                self.data.subset(idx), self.loss, self._mu, self.region, _ROUGH_FALL**2
-            )
-            descent, fall = Descent(small, small.evaluate(x)), math.inf
-            while fall > _ROUGH_FALL * abs(f := small.total(descent.at)):
-                fall = 0 if descent.iterate() else f - small.total(descent.at)
-            x, self.passes = descent.at.x, self.passes + small.passes * rows / N
-        there = self.evaluate(x) if x.any() else at
-        return there if self.total(there) < self.total(at) else at
+    def evaluate(self, x: Array, origin: Scored | None = None) -> Scored:
+        matrix = self.data.is_streamed and self._directions.is_matrix_cheap()
+        matrix = matrix and not (self.loss.is_quadratic and origin)
+        at = Scored(self.design, x, origin, not (origin and self._is_far), matrix)
+        self._is_far = False
+        self._first_f = at.f if math.isnan(self._first_f) else self._first_f
+        return at
 
-    def constant_hessian(self, at: Iterate, fits: int) -> Matrix | None:
+    def between(self, at: Scored, end: Scored, t: float, x: Array) -> Scored:
+        if self.data.is_streamed or "g" in vars(end) or not end.move < math.inf:
+            return self.evaluate(x, at)
+        return Scored(self.design, x, at, gradient=False, line=(t, end))
+
+    def constant_hessian(self, at: Scored, fits: int) -> Matrix | None:
         """Return the Hessian of least squares as a matrix, if so many fits would pay for it."""
         if not self.loss.is_quadratic:
             return None
-        return self._directions.buy_whole(Hessian(self._design, at.kept.sums), at.kept.gram, fits)
+        return self._directions.buy_whole(Hessian(at.sums), at.gram, fits)
 
-    def step(self, at: Iterate, exactly: bool) -> Step:
-        directions, found = self._directions, at.kept
-        if directions.matrix and not self.loss.is_quadratic:
-            directions.matrix.drift += (
-                found.move if self.loss.has_link else math.inf
-            )  # Huber's jumps
+    def step(self, at: Scored, exactly: bool) -> Step:
+        directions = self._directions
+        self._is_far = not (exactly or self.data.is_streamed) and at.move > at.unit
+        directions.note(at.move)
         columns, self._movable = self._working_set(at)
-        hessian = self.hessian = Hessian(self._design, found.sums, columns)
+        hessian = self.hessian = Hessian(at.sums, columns)
         own: Any = slice(None)
         if columns is not None:
             own = np.arange(at.x.size).reshape(self.shape)[..., columns].ravel()
         walls = self.region and (self.region.part(lambda array: array[own]), self._movable[own])
-        unit = max(found.unit, EPS * found.typical_score) if exactly else None
-        known, target = found.gram if columns is None else None, at.x.copy()
-        target[own], is_exact = directions.find(hessian, at.x[own], at.g[own], walls, unit, known)
-        self.passes += hessian.passes
-        if self._design.is_shift_free is not None:
+        unit = max(at.unit, EPS * at.typical_score) if exactly else None
+        known, target = at.gram if columns is None else None, at.x.copy()
+        target[own], is_exact, self._lost = directions.find(
+            hessian, at.x[own], at.g[own], walls, unit, known
+        )
+        if self.loss.is_quadratic and directions.matrix and directions.matrix.is_whole:
+            self.near = math.inf  # the model is f itself
+        if self.design.is_shift_free is not None:
             w = target.reshape(self.shape)
-            w -= self._design.is_shift_free * w.mean(0)
-        self._lost = self._lost_directions(own)
-        self.line_accuracy = _LINE_ACCURACY[abs(float(at.g @ (target - at.x))) < _ALMOST_STILL]
-        return Step(target, is_exact and not self._lost.any())
+            w -= self.design.is_shift_free * w.mean(0)
+        self.line_accuracy = _LINE_ACCURACY[abs(dot(at.g, target - at.x)) < _ALMOST_STILL]
+        return Step(target, is_exact)
 
-    def _working_set(self, at: Iterate) -> tuple[Array | None, Any]:
+    def _working_set(self, at: Scored) -> tuple[Array | None, Any]:
         """Return the columns that matter to this step, and a mask of what may move."""
         if (region := self.region) is None:
             return None, None
-        if self._directions.can_afford(self.shape[-1]):
+        if self._directions.can_afford_all_columns():
             return None, np.ones(at.x.size, bool)
         movable, pull = region.is_inside(at.x), np.abs(region.projected(at.g, at.x))
         (wanting,) = (~movable & (pull > 0)).nonzero()
@@ -193,44 +143,32 @@ class LinearFit(Smooth):
         movable[..., self._columns] = True
         return self._columns, movable.ravel()
 
-    def _lost_directions(self, own: Any) -> Array:
-        """Return what the step left out for lack of curvature, although it changes some scores."""
-        null = self._directions.matrix.null if self._directions.matrix else None
-        if null is None or null is self._directions.null:
-            return np.zeros(self.shape)
-        V = np.zeros((null.shape[1], *self.shape))
-        V.reshape(len(V), -1)[:, own] = null.T
-        self.passes += 1
-        is_lost = separation.changes_scores(self.data, V)
-        if self.region is None and not is_lost.any():
-            self._directions.null = null
-        return np.asarray(np.abs(V[is_lost]).sum(0))
-
-    def size(self, at: Iterate, end: Iterate) -> float:
-        found, region = end.kept, self.region
-        excused = _EXCUSED[0] * found.unit + _EXCUSED[1] * found.typical_score
-        allowed = max(self._tolerance * found.unit, min(self._score_rounding(at), excused))
-        size = float(found.excess / np.float64(allowed)) if found.excess else 0.0
-        if self._mu:  # where the scores are blind, x must settle too
+    def size(self, at: Scored, end: Scored) -> float:
+        region = self.region
+        excused = _EXCUSED[0] * end.unit + _EXCUSED[1] * end.typical_score
+        allowed = max(self._tolerance * end.unit, min(self._score_rounding(at), excused))
+        size = float(end.excess / np.float64(allowed)) if end.excess else 0.0
+        if self.mu:  # where the scores are blind, x must settle too
             d = (end.x - at.x).reshape(self.shape)
-            gain = float(np.vdot(d, self._design.ridge * d))
-            size = max(size, math.sqrt(gain / (self._ftol * abs(end.f) + self.noise(at) or 1)))
+            gain = dot(d, self.design.ridge * d)
+            size = max(size, math.sqrt(gain / (self.ftol * abs(end.f) + self.noise(at) or 1)))
         # The step is not the exact one if a coordinate outside the working set wants to move.
-        if region is not None and region.projected(end.g, end.x)[~self._movable].any():
-            return max(size, 2.0)
+        if size <= 1 and region:
+            is_pulled = np.abs(region.projected(end.g, end.x)) > negligible_slope(region)
+            return 2.0 if (is_pulled & ~self._movable).any() else size
         return size
 
-    def _score_rounding(self, at: Iterate) -> float:
+    def _score_rounding(self, at: Scored) -> float:
         """Return the rounding of a typical score, among the rows that have curvature."""
         diagonal, mean = (self._directions.matrix or self).hessian.moments()
         w = at.x.reshape(self.shape)
         w = w if self.hessian.columns is None else w[..., self.hessian.columns]
-        return sums.ROUNDING * math.sqrt(float(np.vdot(diagonal, w * w)) / mean) if mean else 0.0
+        return ROUNDING * math.sqrt(dot(diagonal, w * w) / mean) if mean else 0.0
 
-    def noise(self, at: Iterate) -> float:
-        return sums.ROUNDING * abs(self.total(at)) + self._score_rounding(at) * float(at.kept.unit)
+    def noise(self, at: Scored) -> float:
+        return ROUNDING * abs(self.total(at)) + self._score_rounding(at) * at.unit
 
-    def obstacle(self, at: Iterate, end: Iterate) -> Verdict | None:
+    def obstacle(self, at: Scored, end: Scored) -> Verdict | None:
         if not self.loss.has_link:
             return None
         # Either f is on its way to zero, or it stands still while the steps go on moving scores.
@@ -238,17 +176,17 @@ class LinearFit(Smooth):
         if is_vanishing and (verdict := self._runs_off(at.x, strictly=True)):
             return verdict
         d = end.x - at.x
-        slope = float(at.g @ d) + (self.region.penalty_slope(at.x, d, True) if self.region else 0)
-        if abs(slope) <= separation.STILL and end.kept.move > separation.MOVING:
-            return self._runs_off(d / end.kept.move, strictly=False)
+        slope = dot(at.g, d) + (self.region.penalty_slope(at.x, d, True) if self.region else 0)
+        if abs(slope) <= separation.STILL and end.move > separation.MOVING:
+            return self._runs_off(d / end.move, strictly=False)
         return None
 
     def _runs_off(self, d: Array, strictly: bool) -> Verdict | None:
         d = d if self.region is None else d * self.region.is_open_along(d)
-        d = d.reshape(self.shape) * (self._design.ridge == 0)
+        d = d.reshape(self.shape) * (self.design.ridge == 0)
         if not d.any():
             return None
-        self.passes += 1
+        self.design.passes += 1
         ray = separation.endless_descent(self.data, self.loss, d, strictly)
         return None if ray is None else separation.no_minimum(self.loss, self._named(ray))
 
@@ -257,10 +195,10 @@ class LinearFit(Smooth):
         columns = np.flatnonzero(d.reshape(-1, self.shape[-1]).any(0))
         return [f"column {names[j]!r}" if j < len(names) else "the intercept" for j in columns]
 
-    def why_stuck(self, at: Iterate, end: Iterate) -> Verdict:
+    def why_stuck(self, at: Scored, end: Scored) -> Verdict:
         advice = "Centre or drop columns that are almost collinear, and look for huge values."
         d = self._lost if self._lost.any() else (end.x - at.x).reshape(self.shape)
-        is_moving = self._lost.any() or separation.MOVING < end.kept.move < math.inf
+        is_moving = self._lost.any() or separation.MOVING < end.move < math.inf
         if self.loss.has_link and is_moving:
             names = separation.listing(self._named(separation.main_part(self.data, d)))
             advice += (

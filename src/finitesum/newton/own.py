@@ -50,7 +50,7 @@ _IMPRECISE = Verdict(
 )
 
 
-class OwnFunctions(Smooth):
+class OwnFunctions(Smooth[Iterate]):
     """`fun` gets x in the shape and the dtype of `like`."""
 
     line_accuracy, near, patience = 0.9, 0.0, 5
@@ -71,7 +71,7 @@ class OwnFunctions(Smooth):
         self._all = np.ones(like.size, bool)
         self._last: Iterate | None = None
         # The calls of `fun` so far, and at which the units and a Hessian are next due.
-        self._calls, self._units_due = 0, _RESCALE
+        self._calls, self._units_due, self._passes = 0, _RESCALE, 0.0
         self._hessian_due = 0.0 if objective.hessian else self._estimate.price
         # What the last step promised, the least gap that can show, and the rounding of f.
         self._gap, self._floor, self._noise, self._measured_noise = math.inf, 0.0, 0.0, 0.0
@@ -79,9 +79,13 @@ class OwnFunctions(Smooth):
         self._error: Exception | None = None
         self._reach: float | None = None  # the size of x after the first step
 
+    @property
+    def passes(self) -> float:
+        return self._passes
+
     def evaluate(self, x: Array, origin: Iterate | None = None) -> Iterate:
         point = self._as_given(x)
-        self.passes, self._calls = self.passes + 1, self._calls + 1
+        self._passes, self._calls = self._passes + 1, self._calls + 1
         x = x if point.dtype == x.dtype else point.astype(np.float64).ravel()
         try:
             f, g = self._objective.value(point)
@@ -106,7 +110,7 @@ class OwnFunctions(Smooth):
 
     def _batch_gradient(self, x: Array, idx: Array) -> Array:
         point = self._as_given(x)
-        self.passes += idx.size / self._objective.N
+        self._passes += idx.size / self._objective.N
         g = as_dense(self._objective.pgfun(point.copy(), idx.copy()), point, "pgfun")
         return g.astype(np.float64).ravel()
 
@@ -176,7 +180,7 @@ class OwnFunctions(Smooth):
         N, given = self._objective.N, self._objective.hessian
         idx = np.sort(self._rng.choice(N, self._estimate.samples, replace=False))
         if given:
-            self.passes += idx.size / N
+            self._passes += idx.size / N
             return checked_hessian(given(self._as_given(at.x).copy(), idx), at.x.size)
         with contextlib.suppress(*_DOMAIN_ERRORS):
             gradient = functools.partial(self._batch_gradient, idx=idx)

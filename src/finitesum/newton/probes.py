@@ -38,7 +38,12 @@ class Probes:
     """Small steps of the `free` coordinates, each of which should raise f by about `energy`."""
 
     def __init__(
-        self, smooth: Smooth, at: Iterate, free: Array, energy: float, rng: np.random.Generator
+        self,
+        smooth: Smooth[Iterate],
+        at: Iterate,
+        free: Array,
+        energy: float,
+        rng: np.random.Generator,
     ) -> None:
         self._smooth, self._at, self._free, self.energy, self._rng = smooth, at, free, energy, rng
         self.pairs: deque[tuple[Array, Array]] = deque(maxlen=max(_KEPT_ENTRIES // free.size, 2))

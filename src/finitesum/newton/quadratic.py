@@ -2,11 +2,11 @@
 
 import math
 from collections.abc import Callable
-from typing import Protocol
+from typing import NamedTuple
 
 import numpy as np
 
-from finitesum.inputs.arrays import Array
+from finitesum.inputs.arrays import Array, dot
 from finitesum.stepping.region import Region, distances_to_walls
 
 Linear = Callable[[Array], Array]
@@ -19,6 +19,11 @@ _HALVINGS = 4
 _MOST_ROUNDS = 50
 #: A slope below this share of `l1` is rounding.
 _NEGLIGIBLE = 1e-9
+
+
+def negligible_slope(region: Region) -> Array | float:
+    """Return the slope up to which a coordinate at zero counts as tied with `l1`."""
+    return 0.0 if region.l1 is None else _NEGLIGIBLE * region.l1
 
 
 def conjugate_gradients(
@@ -34,16 +39,16 @@ def conjugate_gradients(
     """
     d, r, fall = np.zeros(r.shape), r.copy(), 0.0
     p = precondition(r)
-    size = float(r @ p)
+    size = dot(r, p)
     while size > 0:
         Hp = times(p)
-        if not (bend := float(p @ Hp)) > 0:
+        if not (bend := dot(p, Hp)) > 0:
             return d if fall else p
         length = size / bend
         d += length * p
         r -= length * Hp
         z, before = precondition(r), size
-        size, fall = float(r @ z), fall + length * size
+        size, fall = dot(r, z), fall + length * size
         if is_done(r, size * max(length, 1), fall):
             return d + min(length, 1) * z if is_close and size < fall / 4 else d
         p *= size / before
@@ -51,14 +56,12 @@ def conjugate_gradients(
     return d
 
 
-class Curvature(Protocol):
+class Curvature(NamedTuple):
     """A positive semi-definite H."""
 
-    def times(self, v: Array) -> Array:
-        """Return ``H v``."""
-
-    def solve(self, r: Array, face: Array) -> tuple[Array, Array | None]:
-        """Solve ``H d = r`` on the coordinates of a mask. Return d, and any null directions."""
+    times: Linear
+    #: Solves ``H d = r`` on the coordinates of a mask. It returns d, and any null directions.
+    solve: Callable[[Array, Array], tuple[Array, Array | None]]
 
 
 class Model:
@@ -96,17 +99,17 @@ class Model:
             if is_bounded:
                 self._region.clip(z)
             d = z - y
-            size = curvature * float(d @ (d * diagonal))
+            size = curvature * dot(d, d * diagonal)
             if centre is not None:
                 z.reshape(centre.shape)[:, -1] -= np.vecdot(centre, d.reshape(centre.shape))
                 d = z - y
             r = self._g + self._H.times(z - self._x)
-            if float(d @ (r - slope)) > size:  # the step was too long
+            if dot(d, r - slope) > size:  # the step was too long
                 curvature *= 2
                 continue
             goal = accuracy**2 * size * curvature if goal is None else goal
             change, is_done = z - self.z, size * curvature <= goal
-            run = 0 if float((d * diagonal) @ change) < 0 else run + 1
+            run = 0 if dot(d * diagonal, change) < 0 else run + 1
             momentum, curvature = run / (run + 3), curvature * _RELAXATION
             y, slope = z + momentum * change, r + momentum * (r - self._r)
             self.z, self._r = z, r
@@ -121,8 +124,9 @@ class Model:
             slope = region.slope(self._r, self.z)
             box = region.smooth_box(slope, self.z)
             is_inside = (box[0] < self.z) & (self.z < box[1])
-            least = 0.0 if region.l1 is None else _NEGLIGIBLE * region.l1
-            is_pulled = (np.abs(slope) > least) & (self.z != np.where(slope > 0, *box))
+            is_pulled = (np.abs(slope) > negligible_slope(region)) & (
+                self.z != np.where(slope > 0, *box)
+            )
             face = self._movable & (is_inside | is_pulled)
             if solved is not None and not (face & ~solved).any():
                 return True
@@ -150,7 +154,7 @@ class Model:
             for t in [*(0.5**i for i in range(_HALVINGS) if 0.5**i > first), first]:
                 is_stopped = distances <= t
                 self.move_to(np.where(is_stopped, np.where(d > 0, high, low), z + t * d))
-                if float((self.z - z) @ (slope + self._r + push)) < 0:  # twice the change
+                if dot(self.z - z, slope + self._r + push) < 0:  # twice the change
                     break
             face = face & ~is_stopped
         return face

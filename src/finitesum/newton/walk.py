@@ -11,6 +11,7 @@ from finitesum.newton.descent import Descent, Verdict
 from finitesum.newton.factor import EPS
 from finitesum.newton.linear import LinearFit
 from finitesum.newton.quadratic import Model
+from finitesum.newton.starts import begin
 from finitesum.stepping.region import Region
 
 #: An exact step then moves no score by over 0.01 units. It is taken, and leaves about its square.
@@ -37,7 +38,7 @@ class Walk:
         self._start = at = fit.evaluate(np.zeros(penalized.size))
         self._gram = fit.constant_hessian(at, fits)
         if data.intercept:
-            descent = Descent(fit, fit.start(at))
+            descent = begin(fit, at)
             for _ in range(2):  # once more, since the largest weight should be exact
                 self._verdict = descent.complete(_MOST_ITERATIONS) or _UNFINISHED
             self._start = descent.at
@@ -69,12 +70,13 @@ class Walk:
         if (gram := self._gram) is None:
             return None
         start, diagonal = self._start, gram.H.diagonal()
-        model = Model(gram, start.x, start.g, region, np.ones(x.size, bool))
+        model = Model(
+            gram.as_hessian(exactly=True), start.x, start.g, region, np.ones(x.size, bool)
+        )
         model.move_to(x)
         model.by_fista(*gram.hessian.scales(gram.H, region), _FISTA_ACCURACY, _FISTA_STEPS)
         is_solved, step = model.by_active_set(), model.z - start.x
-        is_sound = gram.factor is None or gram.factor.is_sound
-        if is_solved and is_sound and EPS * float(diagonal @ step**2) < _GRAM_ACCURACY * start.f:
+        if is_solved and EPS * float(diagonal @ step**2) < _GRAM_ACCURACY * start.f:
             return model.z
         self._gram = None
         return None

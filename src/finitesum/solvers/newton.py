@@ -11,6 +11,7 @@ from finitesum.inputs.objective import Objective
 from finitesum.newton.descent import Descent, Iterate, Smooth, Verdict
 from finitesum.newton.linear import LinearFit
 from finitesum.newton.own import OwnFunctions
+from finitesum.newton.starts import begin
 from finitesum.options.table import NewtonOptions
 from finitesum.results.record import Point, Record, Status
 from finitesum.solvers.base import Ending, Solver
@@ -32,15 +33,15 @@ class Newton(Solver):
         )
         region = region and region.part(self._flat)
         seed, self._quietly = start.seed + self._k, quiet().run
-        self._smooth: Smooth
+        self._smooth: Smooth[Any]
         if model is None:
             self._smooth = OwnFunctions(objective, like, region, options.ftol, seed, start.first_f)
         else:
             data = model.data.in_float64()
             self._smooth = LinearFit(data, model.loss, model.mu, region, options.ftol, seed)
             self._smooth.names = model.names
-        self._smooth.passes = start.last.passes
-        self._descent: Descent | None = None
+        self._earlier_passes = start.last.passes
+        self._descent: Descent[Any] | None = None
         self._verdict: Verdict | None = None
 
     def _flat(self, x: Array) -> Array:
@@ -55,7 +56,7 @@ class Newton(Solver):
             descent, smooth = self._descent or self._begin(), self._smooth
             at = descent.at
             if isinstance(smooth, LinearFit) and self._k == 0 and not at.x.any():
-                descent = self._descent = Descent(smooth, smooth.start(at))
+                descent = self._descent = begin(smooth, at)
             while descent.at is at and not self._verdict:
                 self._verdict = descent.iterate()
             if self._verdict and isinstance(smooth, LinearFit) and self._dtype != np.float64:
@@ -91,9 +92,8 @@ class Newton(Solver):
             rounded = self._quietly(exact.astype, self._dtype)
             self._kept = Snapshot(self._k, rounded, {"x_in_float64": exact})
             x = rounded if np.array_equal(rounded, exact) else exact
-        return Point(
-            self._k, x, smooth.total(at), norm(g), smooth.passes, smooth.passes
-        ), self._kept
+        passes = self._earlier_passes + smooth.passes
+        return Point(self._k, x, smooth.total(at), norm(g), passes, passes), self._kept
 
     def snapshot(self) -> Snapshot:
         return self._kept
@@ -112,7 +112,7 @@ class Newton(Solver):
     def last_point(self) -> Point:
         return self.log()[0]
 
-    def _begin(self) -> Descent:
+    def _begin(self) -> Descent[Any]:
         at = self._smooth.evaluate(self._flat(self._kept.state.get("x_in_float64", self._kept.x)))
         if not math.isfinite(at.f):
             raise Unsound(f"fun returned f = {at.f}")
