@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import scipy.optimize
 import scipy.sparse
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import expit
@@ -48,6 +48,12 @@ def has_no_minimum(problem, Z, b):
 
 
 @settings(max_examples=300)
+# In these, rounding hides the rows that run off, or spoils the proof that they do.
+@example(fs.Logistic, 71, (200, 8), {"offsets", "scales", "collinear", "trap", "rare"}, False)
+@example(fs.Logistic, 8950, (30, 5), {"offsets", "rare"}, True)
+@example(fs.Poisson, 7255, (3000, 6), {"offsets", "rare", "scales"}, False)
+@example(fs.Logistic, 7042, (30, 5), {"offsets", "huge", "collinear", "trap", "rare"}, True)
+@example(fs.Poisson, 3979, (30, 5), {"offsets", "huge", "scales", "collinear", "rare"}, True)
 @given(
     st.sampled_from(list(LOSSES)),
     st.integers(0, 9999),
@@ -68,7 +74,9 @@ def test_hostile_designs_against_an_independent_solver(problem, seed, shape, fla
     if "collinear" in flaws:
         A[:, 1] = A[:, 0] + Z[:, 1] / 2.0 ** rng.integers(5, 15)
     if "offsets" in flaws:
-        A += 2.0 ** rng.integers(0, 18, shape[1]) * (rng.random(shape[1]) < 0.5)
+        A += 2.0 ** rng.integers(0, 28 if "huge" in flaws else 18, shape[1]) * (
+            rng.random(shape[1]) < 0.5
+        )
     if "trap" in flaws:
         A = np.column_stack([A, 1 - Z[:, 4]])
     if "scales" in flaws:

@@ -64,6 +64,8 @@ class LinearFit(Smooth[Scored]):
         """Take other bounds or another `l1`, and keep what is known of the Hessian."""
         self.region, is_free = region, np.ones(self.shape, bool)
         self._directions.has_walls = region is not None
+        #: A step along which rows may run off, where rounding allows no proof either way.
+        self._doubt: Array | None = None
         if region is not None:
             is_free = region.is_unconstrained(is_free.size).reshape(self.shape)
         if self.loss.scores:
@@ -155,8 +157,8 @@ class LinearFit(Smooth[Scored]):
         # The step is not the exact one if a coordinate outside the working set wants to move.
         if size <= 1 and region:
             is_pulled = np.abs(region.projected(end.g, end.x)) > negligible_slope(region)
-            return 2.0 if (is_pulled & ~self._movable).any() else size
-        return size
+            size = 2.0 if (is_pulled & ~self._movable).any() else size
+        return size if self._doubt is None else math.inf
 
     def _score_rounding(self, at: Scored) -> float:
         """Return the rounding of a typical score, among the rows that have curvature."""
@@ -177,7 +179,11 @@ class LinearFit(Smooth[Scored]):
             return verdict
         d = end.x - at.x
         slope = dot(at.g, d) + (self.region.penalty_slope(at.x, d, True) if self.region else 0)
-        if abs(slope) <= separation.STILL and end.move > separation.MOVING:
+        # Soon after their slope sinks below the rounding, the steps lose sight of such rows.
+        rounding = self._score_rounding(at)
+        if end.move > separation.MOVING and abs(slope) <= separation.STILL + rounding:
+            if rounding > separation.BLURRED and end.move > separation.RUNNING:
+                self._doubt = d
             return self._runs_off(d / end.move, strictly=False)
         return None
 
@@ -197,10 +203,11 @@ class LinearFit(Smooth[Scored]):
 
     def why_stuck(self, at: Scored, end: Scored) -> Verdict:
         advice = "Centre or drop columns that are almost collinear, and look for huge values."
-        d = self._lost if self._lost.any() else (end.x - at.x).reshape(self.shape)
-        is_moving = self._lost.any() or separation.MOVING < end.move < math.inf
-        if self.loss.has_link and is_moving:
-            names = separation.listing(self._named(separation.main_part(self.data, d)))
+        d = end.x - at.x if separation.MOVING < end.move < math.inf else self._doubt
+        d = self._lost if self._lost.any() else d
+        if self.loss.has_link and d is not None:
+            part = separation.main_part(self.data, d.reshape(self.shape))
+            names = separation.listing(self._named(part))
             advice += (
                 f" Or there is no finite minimum, and {names} run off: give mu a value above 0."
             )
