@@ -21,9 +21,9 @@ def lbfgs(p, **options):
 
 
 def saga(A, b, epochs):
-    # C = 1 / (2 mu N) gives the same objective.
+    # alpha = 2 mu N gives the same objective.
     model = LogisticRegression(
-        C=50, solver="saga", fit_intercept=False, tol=0, max_iter=epochs, random_state=0
+        alpha=0.02, solver="saga", fit_intercept=False, tol=0, max_iter=epochs, random_state=0
     )
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         return model.fit(A, b).coef_[0]

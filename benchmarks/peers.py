@@ -21,7 +21,7 @@ def logistic(A, b, mu):
 
     def by_sklearn(solver, tol):
         model = linear_model.LogisticRegression(
-            C=C, solver=solver, tol=tol, fit_intercept=False, max_iter=MANY, random_state=0
+            alpha=1 / C, solver=solver, tol=tol, fit_intercept=False, max_iter=MANY, random_state=0
         )
         return model.fit(A, b).coef_[0]
 
@@ -104,7 +104,7 @@ def softmax(A, b, mu):
 
     def fit(solver, tol):
         model = linear_model.LogisticRegression(
-            C=1 / (2 * mu * len(b)), solver=solver, tol=tol, max_iter=MANY, random_state=0
+            alpha=2 * mu * len(b), solver=solver, tol=tol, max_iter=MANY, random_state=0
         ).fit(A, b)
         return np.vstack([model.coef_.T, model.intercept_])
 
@@ -157,7 +157,7 @@ def l1_logistic(A, b, l1):
     C, free = 1 / (l1 * len(b)), {"fit_intercept": False, "max_iter": MANY}
     models = {
         solver: lambda tol, solver=solver: linear_model.LogisticRegression(
-            C=C, l1_ratio=1, solver=solver, tol=tol, random_state=0, **free
+            alpha=1 / C, l1_ratio=1, solver=solver, tol=tol, random_state=0, **free
         )
         for solver in ("liblinear", "saga")
     }

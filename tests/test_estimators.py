@@ -44,7 +44,9 @@ def test_the_classifier_matches_logistic_regression(y, class_weight):
     factors = compute_sample_weight(class_weight, y) if class_weight != "balanced" else 1
     mu = 1 / (2 * 50 * np.sum(weights * factors))
     ours = LinearClassifier(mu, class_weight=class_weight).fit(X, y, weights)
-    peer = LogisticRegression(C=50, class_weight=class_weight, solver="newton-cholesky", tol=1e-9)
+    peer = LogisticRegression(
+        alpha=0.02, class_weight=class_weight, solver="newton-cholesky", tol=1e-9
+    )
     peer.fit(X, y, weights)
     for name in "coef_", "intercept_", "classes_":
         assert_allclose(getattr(ours, name), getattr(peer, name), atol=1e-4, strict=True)

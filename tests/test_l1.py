@@ -15,7 +15,10 @@ WEIGHTS = 0.03 * P.penalized
 def test_every_method_finds_the_same_exact_zeros(method, bounds):
     expected = minimum(P, l1=0.03, bounds=bounds)
     assert 0 < np.sum(expected.x == 0) < 12
-    fields = {"l1": WEIGHTS, "bounds": bounds and tuple(map(P.spread, bounds, (-np.inf, np.inf)))}
+    fields = {
+        "l1": WEIGHTS,
+        "bounds": bounds and tuple(map(P.spread, bounds, (-np.inf, np.inf), strict=True)),
+    }
     for out in (
         solve(P, method, variance_reduction=True, gtol=1e-7, epochs=999, **fields),
         minimum(variant(P), **fields),

@@ -173,7 +173,7 @@ def test_classes_and_probabilities():
 def test_softmax_on_raw_columns_matches_scikit_learn():
     sklearn = pytest.importorskip("sklearn.linear_model")
     X, y = pytest.importorskip("sklearn.datasets").load_wine(return_X_y=True)
-    peer = sklearn.LogisticRegression(C=50, solver="newton-cholesky", tol=1e-12).fit(X, y)
+    peer = sklearn.LogisticRegression(alpha=0.02, solver="newton-cholesky", tol=1e-12).fit(X, y)
     p = fs.Softmax(X, y, 0.01 / len(y), intercept=True)
     assert_allclose(p.predict_proba(minimum(p).x, X), peer.predict_proba(X), atol=1e-7)
 

@@ -3,7 +3,6 @@
 import contextvars
 import multiprocessing
 import pickle
-import sys
 from concurrent.futures import ProcessPoolExecutor
 
 import numpy as np
@@ -210,7 +209,6 @@ def test_a_schedule_runs_in_the_callers_context_and_returns_any_real_scalar():
     assert_same_run(solve(bowl(), alpha=schedule, maxit=5), solve(bowl(), alpha=0.5, maxit=5))
 
 
-@pytest.mark.skipif(sys.version_info < (3, 14), reason="annotations are lazy from 3.14")
 def test_annotations_may_name_what_is_not_imported():
     def pgfun(x: Absent, idx: Absent):  # noqa: F821
         return x

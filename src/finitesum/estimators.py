@@ -175,7 +175,7 @@ class LinearClassifier(ClassifierMixin, _LinearEstimator):  # type: ignore[misc]
             weights *= checked_column(given, "sample_weight", len(labels)).ravel()
         totals = np.bincount(places, np.abs(weights))
         if isinstance(self.class_weight, str) and self.class_weight == "balanced":
-            factors = totals.sum() / max(np.count_nonzero(totals), 1) / np.where(totals, totals, 1)
+            factors = totals.sum() / (np.count_nonzero(totals) or 1) / np.where(totals, totals, 1)
         else:
             factors = compute_class_weight(self.class_weight, classes=classes, y=labels)
         return weights * factors[places], totals * factors != 0

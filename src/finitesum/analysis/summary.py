@@ -85,7 +85,8 @@ class Summary:
         rows = self._rows()
         first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
         return "\n".join(
-            "  ".join([name.ljust(first), *map(str.rjust, cells, widths)]) for name, *cells in rows
+            "  ".join([name.ljust(first), *map(str.rjust, cells, widths, strict=True)])
+            for name, *cells in rows
         )
 
     def _repr_html_(self) -> str:

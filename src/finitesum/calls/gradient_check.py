@@ -71,7 +71,9 @@ def check_gradient(x: Any, N: Any = None, pgfun: Any = None, fun: Any = None) ->
     if not point.any() and g.any():
         downhill = np.asarray(-0.1 * g / np.abs(g).max(), point.dtype)
         if math.isfinite(objective.value(downhill)[0]):
-            errors = GradientErrors(*map(max, errors, _check_at(objective, downhill)[0]))
+            errors = GradientErrors(
+                *map(max, errors, _check_at(objective, downhill)[0], strict=True)
+            )
     return errors
 
 

@@ -57,5 +57,7 @@ def fitted_options(problem: Any, options: RunOptions, names: Collection[str]) ->
     if "l1" in names:
         options.l1 = problem.spread(options.l1, 0.0)
     if "bounds" in names and isinstance(options.bounds, tuple) and len(options.bounds) == 2:
-        options.bounds = tuple(map(problem.spread, options.bounds, (-math.inf, math.inf)))
+        options.bounds = tuple(
+            map(problem.spread, options.bounds, (-math.inf, math.inf), strict=True)
+        )
     return options.checked()

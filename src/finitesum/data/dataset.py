@@ -49,7 +49,7 @@ def add_up(parts: Iterable[tuple[Any, ...]]) -> tuple[Any, ...]:
     """Add tuples entry by entry and in order, in float64 if there are several. Lists are joined."""
     total: tuple[Any, ...] = ()
     for part in parts:
-        total = tuple(map(_added, total, part)) if total else part
+        total = tuple(map(_added, total, part, strict=True)) if total else part
     return total
 
 
@@ -72,19 +72,19 @@ class Dataset(NamedTuple):
         """Whether a pass has to read the rows again."""
         return self.matrix.is_streamed
 
-    def detached(self) -> "Dataset":
+    def detached(self) -> Dataset:
         """Return the same samples, out of reach of the caller if they are few."""
         return self._replace(matrix=self.matrix.detached())
 
-    def in_float64(self) -> "Dataset":
+    def in_float64(self) -> Dataset:
         """Return the same samples, converted once and for all if they are few."""
         return self._replace(matrix=self.matrix.in_float64())
 
-    def subset(self, idx: Array) -> "Dataset":
+    def subset(self, idx: Array) -> Dataset:
         """Return some of the samples, in memory."""
         return Dataset(self.matrix.subset(idx), *self._columns(idx), self.intercept)
 
-    def reweighted(self, factors: Array) -> "Dataset":
+    def reweighted(self, factors: Array) -> Dataset:
         """Return the same samples, with each weight multiplied by its factor."""
         return self._replace(weights=factors if self.weights is None else factors * self.weights)
 

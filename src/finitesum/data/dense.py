@@ -49,14 +49,14 @@ class DenseMatrix(matrix.Matrix):
     def as_array(self) -> Array:
         return np.asarray(self._array)
 
-    def in_float64(self) -> "DenseMatrix":
+    def in_float64(self) -> DenseMatrix:
         is_worth_it = self.is_small and self.dtype != np.float64
         return DenseMatrix(self._array.astype(np.float64)) if is_worth_it else self
 
-    def subset(self, idx: Array) -> "DenseMatrix":
+    def subset(self, idx: Array) -> DenseMatrix:
         return DenseMatrix(self.batch(idx, True).array)
 
-    def detached(self) -> "DenseMatrix":
+    def detached(self) -> DenseMatrix:
         return DenseMatrix(np.array(self._array, self.dtype, order="C")) if self.is_small else self
 
     @cached_property

@@ -52,7 +52,7 @@ class Distributed:
         columns = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
         return self._reading(as_matrix(stacked(list(tables), 0)), columns).subset(order)
 
-    def reweighted(self, factors: Array) -> "Distributed":
+    def reweighted(self, factors: Array) -> Distributed:
         twin, parts = copy.copy(self), cut(factors, None, [], self._edges)
         twin._chunks = [
             (rows, pieces | {"factor": part}, *rest)
@@ -66,7 +66,7 @@ class Distributed:
     def listed(self, idx: Array) -> Samples:
         return self.subset(idx).listed(np.arange(len(idx)))
 
-    def detached(self) -> "Distributed":
+    def detached(self) -> Distributed:
         return self
 
     in_float64 = detached

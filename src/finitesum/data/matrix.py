@@ -59,14 +59,14 @@ class Matrix(ABC):
         """Return all rows as one C-ordered array."""
         raise NotImplementedError
 
-    def in_float64(self) -> "Matrix":
+    def in_float64(self) -> Matrix:
         """Return the same data, converted once and for all if it is small."""
         return self
 
     @abstractmethod
-    def subset(self, idx: Array) -> "Matrix":
+    def subset(self, idx: Array) -> Matrix:
         """Return some of the rows, in memory."""
 
-    def detached(self) -> "Matrix":
+    def detached(self) -> Matrix:
         """Return the same data, out of reach of the caller if it is small."""
         return self

@@ -48,7 +48,7 @@ class MappedFile:
         self._name = self._owner is not None and self._owner.filename and str(self._owner.filename)
         self._identity = _identity(self._name) if self._name else None
 
-    def view(self, array: Array) -> "FileView | None":
+    def view(self, array: Array) -> FileView | None:
         """Locate the array, unless no named file is sure to hold its values."""
         if self._owner is None or not self._name:
             return None

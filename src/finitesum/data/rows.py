@@ -50,10 +50,10 @@ class WithOnes:
         ones = weights.sum(-1, keepdims=True)
         return np.concatenate((self._rows.combined_squares(weights), ones), -1)
 
-    def select(self, columns: Array) -> "WithOnes":
+    def select(self, columns: Array) -> WithOnes:
         return WithOnes(self._rows.select(columns[:-1]))
 
-    def squared(self) -> "WithOnes":
+    def squared(self) -> WithOnes:
         return WithOnes(self._rows.squared())
 
     def times(self, x: Array) -> Any:
@@ -92,10 +92,10 @@ class DenseRows:
         parts = (slice(start, start + step) for start in range(0, len(self.array), step))
         return sum(weights[..., own] @ DenseRows(self.array[own]).squared().array for own in parts)
 
-    def select(self, columns: Array) -> "DenseRows":
+    def select(self, columns: Array) -> DenseRows:
         return DenseRows(self.array.take(columns, 1))
 
-    def squared(self) -> "DenseRows":
+    def squared(self) -> DenseRows:
         return DenseRows(np.square(self.array, dtype=np.float64))
 
     def combined(self, weights: Array) -> Any:
@@ -116,7 +116,7 @@ class DenseRows:
     def column_counts(self) -> Any:
         return np.count_nonzero(self.array, 0)
 
-    def listed(self) -> "ListedRows":
+    def listed(self) -> ListedRows:
         rows, columns = self.array.nonzero()
         lengths, values = np.bincount(rows, minlength=len(self.array)), self.array[rows, columns]
         return ListedRows(lengths.cumsum() - lengths, lengths, columns, values, self.array.shape[1])
@@ -146,7 +146,7 @@ class CompressedRows:
     _squared: Any = None
     _by_columns: Any = None
 
-    def select(self, columns: Array) -> "CompressedRows":
+    def select(self, columns: Array) -> CompressedRows:
         if not self._may_copy:
             return CompressedRows(self.array[:, columns])
         if self._by_columns is None:
@@ -156,7 +156,7 @@ class CompressedRows:
     def combined_squares(self, weights: Array) -> Any:
         return self.squared().combined(weights)
 
-    def squared(self) -> "CompressedRows":
+    def squared(self) -> CompressedRows:
         if (squared := self._squared) is None:
             csr, squared = self.array, self
             if csr.nnz and not csr.data.min() == 1 == csr.data.max():

@@ -29,7 +29,7 @@ def mapped_if_plain(A: Any) -> Any:
     A.file.flush()
     try:
         array = np.memmap(A.file.filename, A.dtype, "r", offset, A.shape)
-    except (OSError, ValueError):  # the file has been moved since it was opened
+    except OSError, ValueError:  # the file has been moved since it was opened
         return A
     ends = slice(None, None, max(len(A) - 1, 1))
     return array if np.array_equal(array[ends], A[ends]) else A

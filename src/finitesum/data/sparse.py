@@ -72,14 +72,14 @@ class SparseMatrix(matrix.Matrix):
     def as_array(self) -> Array:
         return np.asarray(self._csr.toarray())
 
-    def in_float64(self) -> "SparseMatrix":
+    def in_float64(self) -> SparseMatrix:
         is_worth_it = self.is_small and self.dtype != np.float64
         return SparseMatrix(self._csr.astype(np.float64)) if is_worth_it else self
 
-    def subset(self, idx: Array) -> "SparseMatrix":
+    def subset(self, idx: Array) -> SparseMatrix:
         return SparseMatrix(self._csr[idx])
 
-    def detached(self) -> "SparseMatrix":
+    def detached(self) -> SparseMatrix:
         return SparseMatrix(self._csr.copy()) if self.is_small else self
 
     @cached_property

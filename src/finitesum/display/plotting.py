@@ -37,8 +37,8 @@ def plot(
     y: Literal["fun", "grad", "validation"] = "fun",
     x: Literal["epoch", "time", "passes"] = "epoch",
     fstar: float | None = None,
-    ax: "Axes | None" = None,
-) -> "Axes":
+    ax: "Axes | None" = None,  # noqa: UP037  # quoted, or inspect.signature would fail
+) -> "Axes":  # noqa: UP037
     """Draw the logs of runs, or a `path`. It needs the extra ``plot``, and never calls ``show``.
 
     Parameters
@@ -102,13 +102,13 @@ def plot(
     return ax
 
 
-def _new_axes(entries: int) -> "Axes":
+def _new_axes(entries: int) -> Axes:
     width = 6.4 if entries <= _LEGEND_INSIDE_UP_TO else 6.4 + 3 * _columns(entries)
     figure = require("matplotlib.pyplot", "plot").figure(figsize=(width, 4.4), layout="constrained")
     return figure.add_subplot()  # type: ignore[no-any-return]
 
 
-def _plot_path(found: PenaltyPath, held_out: bool, ax: "Axes | None") -> "Axes":
+def _plot_path(found: PenaltyPath, held_out: bool, ax: Axes | None) -> Axes:
     order = np.argsort(-found.l1)
     l1 = found.l1[order]
     if held_out:
@@ -168,9 +168,7 @@ def _top(curves: list[Array], runs: list[Result], logarithmic: bool) -> float:
     return 100 * max(high, 1e-300) if logarithmic else high + 0.5 * (high - low or 1)
 
 
-def _draw(
-    ax: "Axes", along: Array, curve: Array, top: float, name: str, out: Result, i: int
-) -> None:
+def _draw(ax: Axes, along: Array, curve: Array, top: float, name: str, out: Result, i: int) -> None:
     style: dict[str, Any] = {"marker": "o"} if curve.size == 1 else {}
     if out.status is Status.DIVERGED:
         above = np.flatnonzero(curve > top)
@@ -186,13 +184,13 @@ def _columns(entries: int) -> int:
     return math.ceil(entries / _LEGEND_ROWS)
 
 
-def _entries(ax: "Axes") -> list[Any]:
+def _entries(ax: Axes) -> list[Any]:
     """Return what belongs in the legend. Matplotlib would leave out a run labelled "_base"."""
     runs = [line for line in ax.lines if line.get_gid() == _RUN]
     return runs + [handle for handle in ax.get_legend_handles_labels()[0] if handle not in runs]
 
 
-def _add_legend(ax: "Axes") -> None:
+def _add_legend(ax: Axes) -> None:
     entries = _entries(ax)
     style: dict[str, Any] = {"loc": "best"}
     if len(entries) > _LEGEND_INSIDE_UP_TO:

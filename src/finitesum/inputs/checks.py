@@ -1,5 +1,6 @@
 """Checks of numbers, choices, keywords and functions."""
 
+import annotationlib
 import difflib
 import inspect
 import numbers
@@ -79,12 +80,8 @@ def function(name: str, value: object) -> object:
 
 def signature(candidate: Callable[..., object], *, follow_wrapped: bool) -> inspect.Signature:
     """Return a function's signature, even if its annotations name what is not imported."""
-    how: dict[str, Any] = {}
-    if sys.version_info >= (3, 14):
-        import annotationlib
-
-        how["annotation_format"] = annotationlib.Format.FORWARDREF
-    return inspect.signature(candidate, follow_wrapped=follow_wrapped, **how)
+    how = annotationlib.Format.FORWARDREF
+    return inspect.signature(candidate, follow_wrapped=follow_wrapped, annotation_format=how)
 
 
 positive = number("a finite number above 0", lambda v: v > 0)

@@ -37,7 +37,7 @@ class Objective(NamedTuple):
     model: Any = None  # the ready-made problem, if `fun` is just its data and its loss
 
     @classmethod
-    def checked(cls, N: object, pgfun: BatchGradient, fun: FullObjective | None) -> "Objective":
+    def checked(cls, N: object, pgfun: BatchGradient, fun: FullObjective | None) -> Objective:
         """Check the arguments without calling the functions."""
         N = _checked_count("N", N)
         _check_takes("pgfun", pgfun, 2, _PGFUN)
@@ -46,13 +46,13 @@ class Objective(NamedTuple):
         return cls(N, pgfun, fun)
 
     @classmethod
-    def of_function(cls, fun: FullObjective) -> "Objective":
+    def of_function(cls, fun: FullObjective) -> Objective:
         """Return a function that has no sum in it as the mean of one term."""
         _check_takes("fun", fun, 1, _PLAIN)
         plain = _Plain(fun)
         return cls(1, plain.pgfun, plain.fun)
 
-    def flattened(self, layout: Layout | None) -> "Objective":
+    def flattened(self, layout: Layout | None) -> Objective:
         """Return the objective as functions of a flat x."""
         if layout is None:
             return self

@@ -115,7 +115,7 @@ class Layout:
         return Layout, (self.structure,)
 
     @classmethod
-    def of(cls, x: Any, name: str) -> "Layout":
+    def of(cls, x: Any, name: str) -> Layout:
         """Check a user's parameters, and return their layout."""
         arrays: list[tuple[str, Array]] = []
 
@@ -131,7 +131,7 @@ class Layout:
         _refuse_shared(arrays, name)
         return layout
 
-    def in_float64(self) -> "Layout":
+    def in_float64(self) -> Layout:
         """Return the same layout with every leaf in float64."""
         return Layout(self.built(leaf._replace(dtype=np.dtype(np.float64)) for leaf in self.leaves))
 

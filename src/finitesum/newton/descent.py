@@ -1,7 +1,7 @@
 """Inexact proximal Newton: minimise a quadratic model, search along the step, and test."""
 
 from abc import ABC, abstractmethod
-from typing import Generic, NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
@@ -23,9 +23,6 @@ class Iterate:
         return dot(self.g, d)
 
 
-P = TypeVar("P", bound=Iterate)
-
-
 class Step(NamedTuple):
     """The minimiser of the model. It is exact if the model had the true Hessian, and was solved."""
 
@@ -41,7 +38,7 @@ class Verdict(NamedTuple):
     advice: str = ""
 
 
-class Smooth(ABC, Generic[P]):
+class Smooth[P: Iterate](ABC):
     """What the iteration asks of f. It answers, and `Descent` decides."""
 
     #: A step is long enough once the slope along it is down to this share.
@@ -90,7 +87,7 @@ class Smooth(ABC, Generic[P]):
         return at.f if self.region is None else at.f + self.region.penalty(at.x)
 
 
-class Descent(Generic[P]):
+class Descent[P: Iterate]:
     """The iteration. `at` is its latest point."""
 
     def __init__(self, smooth: Smooth[P], start: P, is_near: bool = False) -> None:

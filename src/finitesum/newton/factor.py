@@ -75,16 +75,14 @@ class Factor:
         else:
             self._refine(scaled, diagonal, measure)
             pins = self._pins()
-        self._projection = (
-            None
-            if self.null is None or pins is None
-            else (np.linalg.lstsq(pins.T @ (self.null / scale[:, None]), pins.T / scale)[0])
-        )
+        if self.null is not None and pins is not None:
+            inner = pins.T @ (self.null / scale[:, None])
+            self._projection = np.linalg.lstsq(inner, pins.T / scale)[0]
 
     def solve(self, r: Array) -> Array:
         """Return the d with ``H d = r``."""
         d = self._solve_so_far(r)
-        return d if self._projection is None else d - self.null @ (self._projection @ d)
+        return d if self.null is None else d - self.null @ (self._projection @ d)
 
     def _pins(self) -> Array | None:
         """Return orthonormal directions, in scaled coordinates, along which d is to be zero."""

@@ -45,7 +45,7 @@ class Hessian:
 
     def _shift_curvature(self) -> Array:
         """Softmax is blind to a shift of all classes. This curvature keeps a matrix regular."""
-        return np.asarray(self.is_shift_free * self.moments()[0].mean(0))
+        return np.asarray(self.moments()[0].mean(0) * np.asarray(self.is_shift_free))
 
     def times(self, v: Array) -> Array:
         """Return ``H v``."""

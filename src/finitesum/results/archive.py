@@ -30,11 +30,8 @@ _WAITS = (0.01, 0.03, 0.1, 0.3, 1.0)
 def write_archive(path: FilePath, header: object, arrays: Mapping[str, Array]) -> None:
     """Write the file, leaving any earlier one whole if that fails."""
     entries = {_HEADER: np.array(json.dumps(header, allow_nan=False)), **arrays}
-    # Not np.savez: in NumPy 2.0 a failed write leaves its archive open, to fail again later.
-    with blaming(path), _replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
-        for name, array in entries.items():
-            with archive.open(f"{name}.npy", "w", force_zip64=True) as entry:
-                np.save(entry, array, allow_pickle=False)
+    with blaming(path), _replacing(path) as file:
+        np.savez(file, allow_pickle=False, **entries)
 
 
 @contextlib.contextmanager

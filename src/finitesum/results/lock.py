@@ -19,7 +19,7 @@ else:
 
 
 #: The system's lock does not keep out the threads of one process.
-_held: dict[tuple[int, Path], "Lock"] = {}
+_held: dict[tuple[int, Path], Lock] = {}
 
 
 class Lock:

@@ -119,7 +119,7 @@ class Record(NamedTuple):
         """Return the options as the solver takes them."""
         return self.options.flattened(self.layout)
 
-    def unfinished(self, status: Status = Status.RUNNING) -> "Record":
+    def unfinished(self, status: Status = Status.RUNNING) -> Record:
         """Report the run as it stands, with no further evaluation."""
         k = self.snapshot.k
         message = f"{status.name.capitalize()} at step {k}."

@@ -94,7 +94,7 @@ class Result:
         schema.write(path, self._record, is_checkpoint)
 
     @staticmethod
-    def load(path: FilePath) -> "Result":
+    def load(path: FilePath) -> Result:
         """Read a run from `save` or a checkpoint. No code in the file is ever run.
 
         Parameters
@@ -118,10 +118,10 @@ class Result:
         record = self._record._replace(options=_able_to_travel(self._record.options))
         return vars(self) | {"options": _able_to_travel(self.options), "_record": record}
 
-    def __copy__(self) -> "Result":
+    def __copy__(self) -> Result:
         return replace(self)
 
-    def __deepcopy__(self, memo: dict[int, Any]) -> "Result":
+    def __deepcopy__(self, memo: dict[int, Any]) -> Result:
         return Result(**copy.deepcopy(vars(self), memo))  # unlike a pickle, with its functions
 
     def __repr__(self) -> str:

@@ -91,7 +91,7 @@ class AdaDelta(Rule):
     def rests_without_gradient(self) -> bool:
         return True
 
-    def ceiling(self, limits: "np.finfo[Any]") -> float:
+    def ceiling(self, limits: np.finfo[Any]) -> float:
         # Beyond this D / M has under four digits left, and soon x would stand still.
         least_ratio = 1e4 * float(limits.smallest_subnormal)
         return min(float(np.min(self.slots()[1].rest)) / least_ratio, super().ceiling(limits))

@@ -131,7 +131,7 @@ class Rule(BaseRule, ABC):
         """Say whether, where g is zero, x stays and each slot only decays as declared."""
         return False
 
-    def ceiling(self, limits: "np.finfo[Any]") -> float:
+    def ceiling(self, limits: np.finfo[Any]) -> float:
         """Return the largest state value with which the step can still be computed."""
         return float(limits.max)
 

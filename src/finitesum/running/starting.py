@@ -101,5 +101,5 @@ def _same(a: Any, b: Any) -> bool:
         has_same_keys = isinstance(a, dict) and isinstance(b, dict) and a.keys() == b.keys()
         return has_same_keys and all(_same(a[key], b[key]) for key in a)
     if isinstance(a, tuple | list) and isinstance(b, tuple | list):
-        return len(a) == len(b) and all(map(_same, a, b))
+        return len(a) == len(b) and all(map(_same, a, b, strict=True))
     return np.array_equal(np.asarray(a), np.asarray(b))

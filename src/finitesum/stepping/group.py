@@ -85,7 +85,7 @@ class Group:
     def step(self, g: Any) -> None:
         """Update the arrays in place. If any part of g is refused, nothing changes."""
         parts = self._layout.parts(g, "the gradient")
-        if not all(map(operator.is_, self._layout.parts(self._x, "x"), self._given)):
+        if not all(map(operator.is_, self._layout.parts(self._x, "x"), self._given, strict=True)):
             raise ValueError(
                 "an entry of x is no longer the array that the stepper updates. To change its "
                 "values, write x[name][...] = values."

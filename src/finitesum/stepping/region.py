@@ -34,13 +34,13 @@ def _for_array(name: str, value: Any) -> tuple[Limit, Limit]:
     pairs = _unzipped(value)
     try:
         sides = _sides(name, value)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         if pairs is None:
             raise
         return _sides(name, pairs)
     # Nobody fixes every coordinate, so such pairs are no rival reading.
     is_rival = pairs is not None and (pairs[0] <= pairs[1]).all() and (pairs[0] < pairs[1]).any()
-    if is_rival and not all(map(np.array_equal, sides, pairs or ())):
+    if is_rival and not all(map(np.array_equal, sides, pairs or (), strict=False)):
         raise ValueError(
             f"{name} could be (lower, upper) or SciPy's list of pairs; got {value!r:.60}. Write "
             "(np.array(lower), np.array(upper)) or scipy.optimize.Bounds(lower, upper), where "
@@ -56,7 +56,7 @@ def _unzipped(value: Any) -> tuple[Array, Array] | None:
     try:
         ends = [(-np.inf if a is None else a, np.inf if b is None else b) for a, b in value]
         lower, upper = real_array([[np.squeeze(end) for end in pair] for pair in ends], "").T
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         return None
     return (lower, upper) if lower.ndim == 1 else None
 
@@ -65,7 +65,7 @@ def _sides(name: str, value: Any) -> tuple[Limit, Limit]:
     demand = f"{name} must be a tuple (lower, upper) of numbers or arrays, or as SciPy takes them"
     try:
         low, high = value
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise ValueError(f"{demand}; got {value!r:.60}") from None
     lower, upper = _limit(low, -np.inf, demand), _limit(high, np.inf, demand)
     if np.isnan(lower).any() or np.isnan(upper).any():
@@ -88,7 +88,7 @@ class Region(NamedTuple):
     upper: Array
     l1: Array | None
 
-    def part(self, select: Callable[[Array], Array]) -> "Region":
+    def part(self, select: Callable[[Array], Array]) -> Region:
         """Return the region of the coordinates that `select` takes from an array like x."""
         return Region(*(a if a is None or not a.ndim else select(a) for a in self))  # type: ignore[arg-type]
 
