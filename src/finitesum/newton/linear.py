@@ -160,9 +160,9 @@ class LinearFit(Smooth[Scored]):
             size = 2.0 if (is_pulled & ~self._movable).any() else size
         return size if self._doubt is None else math.inf
 
-    def _score_rounding(self, at: Scored) -> float:
+    def _score_rounding(self, at: Scored, hessian: Hessian | None = None) -> float:
         """Return the rounding of a typical score, among the rows that have curvature."""
-        diagonal, mean = (self._directions.matrix or self).hessian.moments()
+        diagonal, mean = (hessian or (self._directions.matrix or self).hessian).moments()
         w = at.x.reshape(self.shape)
         w = w if self.hessian.columns is None else w[..., self.hessian.columns]
         return ROUNDING * math.sqrt(dot(diagonal, w * w) / mean) if mean else 0.0
@@ -180,10 +180,10 @@ class LinearFit(Smooth[Scored]):
         d = end.x - at.x
         slope = dot(at.g, d) + (self.region.penalty_slope(at.x, d, True) if self.region else 0)
         # Soon after their slope sinks below the rounding, the steps lose sight of such rows.
-        rounding = self._score_rounding(at)
-        if end.move > separation.MOVING and abs(slope) <= separation.STILL + rounding:
-            if rounding > separation.BLURRED and end.move > separation.RUNNING:
-                self._doubt = d
+        still = separation.STILL + self._score_rounding(at)
+        if end.move > separation.MOVING and abs(slope) <= still:
+            is_blurred = self._score_rounding(at, self.hessian) > separation.BLURRED
+            self._doubt = d if is_blurred and end.move > separation.RUNNING else self._doubt
             return self._runs_off(d / end.move, strictly=False)
         return None
 

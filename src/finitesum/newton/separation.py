@@ -12,9 +12,9 @@ from finitesum.newton.descent import Verdict
 #: The signs to look for such a direction. A step that promises less than the first, and yet moves
 #: a score by the second, or an f that is down to this share of its first value.
 STILL, MOVING, ALMOST_ZERO = 1e-12, 0.1, 1e-4
-#: Rows that run off move by about 1 in each step. If the scores' rounding is above the second
+#: Rows that run off move by 1/2 or more in a step. If the scores' rounding is above the second
 #: number, the proof can fail, so one step of the first size rules out success.
-RUNNING, BLURRED = 0.9, 1e-5
+RUNNING, BLURRED = 0.45, 1e-5
 #: A score counts as at rest if it moves by less than this share of its terms, and of the step.
 _AT_REST = 1e-6
 #: A step also holds what is left of the other columns' errors. These sizes are cut out in turn.
