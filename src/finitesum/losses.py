@@ -89,9 +89,14 @@ class LogLoss(Loss):
     def value_and_slope(self, t: Array, b: Array) -> tuple[Any, Any]:
         margins = b * t
         odds = _rate(margins)
-        value = np.log1p(odds)
+        whole = odds + 1
+        value = np.log(whole)
         np.maximum(value, margins, out=value)  # where exp was cut off
-        odds /= np.add(odds, 1, out=margins)  # on long arrays, expit is three times as slow
+        # With what adding 1 has lost, this is log1p at half the cost.
+        lost = np.subtract(whole, 1, out=margins)
+        np.subtract(odds, lost, out=lost)
+        value += np.divide(lost, whole, out=lost)
+        odds /= whole  # on long arrays, expit is three times as slow
         odds *= b
         return value, odds
 

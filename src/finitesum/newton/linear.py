@@ -53,8 +53,9 @@ class LinearFit(Smooth[Scored]):
         #: The columns' names, for messages.
         self.names: list[Any] | None = None
         self._first_f = math.nan
-        # Of the last step: its Hessian, the coordinates that it could move, and any that it lost.
+        # Of the last step: its Hessian, the scores' rounding, what could move, and what it lost.
         self.hessian: Hessian
+        self._rounding = 0.0
         self._movable: Any = None
         self._columns: Any = None
         self._lost = np.zeros(self.shape)
@@ -109,6 +110,7 @@ class LinearFit(Smooth[Scored]):
         target[own], is_exact, self._lost = directions.find(
             hessian, at.x[own], at.g[own], walls, unit, known
         )
+        self._rounding = _score_rounding((directions.matrix or self).hessian, at.x)
         if self.loss.is_quadratic and directions.matrix and directions.matrix.is_whole:
             self.near = math.inf  # the model is f itself
         if self.design.is_shift_free is not None:
@@ -148,7 +150,7 @@ class LinearFit(Smooth[Scored]):
     def size(self, at: Scored, end: Scored) -> float:
         region = self.region
         excused = _EXCUSED[0] * end.unit + _EXCUSED[1] * end.typical_score
-        allowed = max(self._tolerance * end.unit, min(self._score_rounding(at), excused))
+        allowed = max(self._tolerance * end.unit, min(self._rounding, excused))
         size = float(end.excess / np.float64(allowed)) if end.excess else 0.0
         if self.mu:  # where the scores are blind, x must settle too
             d = (end.x - at.x).reshape(self.shape)
@@ -160,15 +162,8 @@ class LinearFit(Smooth[Scored]):
             size = 2.0 if (is_pulled & ~self._movable).any() else size
         return size if self._doubt is None else math.inf
 
-    def _score_rounding(self, at: Scored, hessian: Hessian | None = None) -> float:
-        """Return the rounding of a typical score, among the rows that have curvature."""
-        diagonal, mean = (hessian or (self._directions.matrix or self).hessian).moments()
-        w = at.x.reshape(self.shape)
-        w = w if self.hessian.columns is None else w[..., self.hessian.columns]
-        return ROUNDING * math.sqrt(dot(diagonal, w * w) / mean) if mean else 0.0
-
     def noise(self, at: Scored) -> float:
-        return ROUNDING * abs(self.total(at)) + self._score_rounding(at) * at.unit
+        return ROUNDING * abs(self.total(at)) + self._rounding * at.unit
 
     def obstacle(self, at: Scored, end: Scored) -> Verdict | None:
         if not self.loss.has_link:
@@ -180,9 +175,9 @@ class LinearFit(Smooth[Scored]):
         d = end.x - at.x
         slope = dot(at.g, d) + (self.region.penalty_slope(at.x, d, True) if self.region else 0)
         # Soon after their slope sinks below the rounding, the steps lose sight of such rows.
-        still = separation.STILL + self._score_rounding(at)
+        still = separation.STILL + self._rounding
         if end.move > separation.MOVING and abs(slope) <= still:
-            is_blurred = self._score_rounding(at, self.hessian) > separation.BLURRED
+            is_blurred = _score_rounding(self.hessian, at.x) > separation.BLURRED
             self._doubt = d if is_blurred and end.move > separation.RUNNING else self._doubt
             return self._runs_off(d / end.move, strictly=False)
         return None
@@ -212,3 +207,10 @@ class LinearFit(Smooth[Scored]):
                 f" Or there is no finite minimum, and {names} run off: give mu a value above 0."
             )
         return Verdict(False, IMPRECISE, advice)
+
+
+def _score_rounding(hessian: Hessian, x: Array) -> float:
+    """Return the rounding of a typical score, among the rows that have curvature."""
+    (diagonal, mean), w = hessian.moments(), x.reshape(hessian.design.shape)
+    w = w if hessian.columns is None else w[..., hessian.columns]
+    return ROUNDING * math.sqrt(dot(diagonal, w * w) / mean) if mean else 0.0

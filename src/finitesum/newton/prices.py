@@ -9,7 +9,7 @@ from finitesum.newton.sums import Design
 #: The most coordinates for a matrix, which then takes 128 MiB.
 MOST_COORDINATES = 4096
 #: A matrix from all rows that costs so many products is no dearer than conjugate gradients.
-CHEAP = 2
+CHEAP = 4
 #: In the units of `gram`: a product's cost for a dense and a sparse entry, for a score, and in all.
 _DENSE_ENTRY, _SPARSE_ENTRY, _SCORE, _CALL = 0.5, 1.5, 2.0, 40_000
 #: A pass that reads a file, or runs on a cluster, costs about this many in memory.
