@@ -13,7 +13,7 @@ from finitesum.stepping.region import Region
 
 #: The memory holds so many numbers, or ten for each sample, in between so many steps.
 _MEMORY_ENTRIES, _MEMORY_LENGTHS = 20_000, (10, 100)
-#: A sampled Hessian has so many samples for each coordinate, and at least the second number.
+#: The first sampled Hessian has so many samples for each coordinate, and at least the second number.
 _SAMPLES, _LEAST_SAMPLES = 20, 1000
 #: A Hessian from differences has at most N coordinates, within these limits.
 _MOST_COORDINATES = 200, 1000
@@ -33,12 +33,18 @@ class Estimate:
     def __init__(self, n: int, N: int, has_hessian: bool) -> None:
         self.memory = Memory(n, int(np.clip(max(_MEMORY_ENTRIES, 10 * N) // n, *_MEMORY_LENGTHS)))
         self._widths, self.has_matrix = np.ones(n), False
-        self.samples = min(max(_SAMPLES * n, _LEAST_SAMPLES), N)
-        self._is_sampled = self.samples < N
-        share = (_BATCH_COST * self.samples + _CALL_COST) / (N + _CALL_COST)
-        if has_hessian:
+        self._N, self._has_hessian = N, has_hessian
+        self._plan(min(max(_SAMPLES * n, _LEAST_SAMPLES), N))
+
+    def _share(self, samples: int) -> float:
+        """Return the cost of a batch's gradient, in calls of `fun`."""
+        return (_BATCH_COST * samples + _CALL_COST) / (self._N + _CALL_COST)
+
+    def _plan(self, samples: int) -> None:
+        self.samples, n, share = samples, len(self._widths), self._share(samples)
+        if self._has_hessian:
             self.price = max(n / _GIVEN_SAVING * min(share, 1), 1)
-        elif n <= np.clip(N, *_MOST_COORDINATES):
+        elif n <= np.clip(self._N, *_MOST_COORDINATES):
             self.price = n * (share if share < 1 else _WITHOUT_SAMPLE)
         else:
             self.price = math.inf
@@ -66,10 +72,12 @@ class Estimate:
             values, vectors = np.linalg.eigh(
                 ((H + H.T) / 2 * units * units[:, None])[free][:, free]
             )
-            values = np.abs(values) + (_DAMPING if self._is_sampled else math.sqrt(eps))
+            values = np.abs(values) + (_DAMPING if self.samples < self._N else math.sqrt(eps))
             root = padded(vectors / np.sqrt(values), free) * units[:, None]
             self.memory.start_from((root @ root.T + np.diag(units**2 * ~free)).dot, is_matrix=True)
             self.has_matrix = True
+        if self._share(2 * self.samples) < 1:  # a run that needs another Hessian needs a better one
+            self._plan(2 * self.samples)
 
     def differences(
         self, gradient: Callable[[Array], Array], at: Iterate, region: Region | None, eps: float
