@@ -13,7 +13,7 @@ from finitesum.stepping.region import Region
 
 #: The memory holds so many numbers, or ten for each sample, in between so many steps.
 _MEMORY_ENTRIES, _MEMORY_LENGTHS = 20_000, (10, 100)
-#: The first sampled Hessian has so many samples for each coordinate, and at least the second number.
+#: The first Hessian has so many samples for each coordinate, and at least the second number.
 _SAMPLES, _LEAST_SAMPLES = 20, 1000
 #: A Hessian from differences has at most N coordinates, within these limits.
 _MOST_COORDINATES = 200, 1000
