@@ -75,7 +75,7 @@ def test_curvature_is_the_derivative_of_the_slope(model):
     slope = loss.value_and_slope(t, b)[1]
     assert_allclose(slope, loss.slope(t, b), atol=1e-14)
     differences = (loss.slope(t + 1e-6 * change, b) - loss.slope(t - 1e-6 * change, b)) / 2e-6
-    assert_allclose(loss.bend(loss.curvature(t, b, 0), change), differences, 1e-6, 1e-7)
+    assert_allclose(loss.bend(loss.curvature(t, b, slope, 0), change), differences, 1e-6, 1e-7)
 
 
 @each_model

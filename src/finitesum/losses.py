@@ -39,12 +39,12 @@ class Loss(ABC):
         return self.value_and_slope(t, b)[1]
 
     @abstractmethod
-    def curvature(self, t: Array, b: Array, reach: float) -> Any:
+    def curvature(self, t: Array, b: Array, slope: Array, reach: float) -> Any:
         """Return the second derivative. The next step may move the scores by about `reach`."""
 
-    def information(self, t: Array, b: Array, observed: bool) -> Any:
+    def information(self, t: Array, b: Array, slope: Array, observed: bool) -> Any:
         """Return the curvature for standard errors: as `observed`, or as the model expects it."""
-        return self.curvature(t, b, 0)
+        return self.curvature(t, b, slope, 0)
 
     def bend(self, curvature: Array, change: Array) -> Any:
         """Return the change in the slopes that goes with a small change in the scores."""
@@ -74,7 +74,7 @@ class SquaredError(Loss):
     def slope(self, t: Array, b: Array) -> Any:
         return t - b
 
-    def curvature(self, t: Array, b: Array, reach: float) -> Any:
+    def curvature(self, t: Array, b: Array, slope: Array, reach: float) -> Any:
         return np.ones(t.shape)
 
 
@@ -103,12 +103,9 @@ class LogLoss(Loss):
     def slope(self, t: Array, b: Array) -> Any:
         return b * self.slope_by_margin(b * t)
 
-    def curvature(self, t: Array, b: Array, reach: float) -> Any:
-        wrong = _rate(b * t)
-        right = 1 / (1 + wrong)
-        wrong *= right
-        right += _FLATTEST * wrong
-        return np.multiply(wrong, right, out=wrong)
+    def curvature(self, t: Array, b: Array, slope: Array, reach: float) -> Any:
+        wrong = np.abs(slope)  # the probability of the other class
+        return wrong * (1 - (1 - _FLATTEST) * wrong)
 
     def harm(self, change: Array, b: Array) -> Any:
         return b * change
@@ -135,12 +132,11 @@ class CrossEntropy(Loss):
     def slope(self, t: Array, b: Array) -> Any:
         return softmax(t) - (self._classes == b)
 
-    def curvature(self, t: Array, b: Array, reach: float) -> Any:
+    def curvature(self, t: Array, b: Array, slope: Array, reach: float) -> Any:
         """Return the probabilities p, which stand for the matrix ``diag(p) - p pᵀ``."""
-        odds = _rate(t - t.max(0))
-        odds[b, np.arange(len(b))] += _FLATTEST
-        odds /= odds.sum(0)
-        return odds
+        probabilities = slope * (1 - _FLATTEST)
+        probabilities[b, np.arange(len(b))] += 1
+        return probabilities
 
     def bend(self, curvature: Array, change: Array) -> Any:
         bent = curvature * change
@@ -180,8 +176,8 @@ class PoissonLoss(Loss):
     def slope(self, t: Array, b: Array) -> Any:
         return _rate(t) - b
 
-    def curvature(self, t: Array, b: Array, reach: float) -> Any:
-        return np.maximum(_rate(t), _FLATTEST * b)
+    def curvature(self, t: Array, b: Array, slope: Array, reach: float) -> Any:
+        return np.maximum(slope + b, _FLATTEST * b)
 
     def harm(self, change: Array, b: Array) -> Any:
         return np.where(b > 0, np.abs(change), change)
@@ -208,12 +204,12 @@ class TweedieLoss(PoissonLoss):
     def slope(self, t: Array, b: Array) -> Any:
         return np.subtract(*self._terms(t, b))
 
-    def curvature(self, t: Array, b: Array, reach: float) -> Any:
+    def curvature(self, t: Array, b: Array, slope: Array, reach: float) -> Any:
         rise, fall = self._terms(t, b)
         return max(self._u, _FLATTEST) * rise + max(-self._v, _FLATTEST) * fall
 
-    def information(self, t: Array, b: Array, observed: bool) -> Any:
-        return self.curvature(t, b, 0) if observed else _rate(self._u * t)
+    def information(self, t: Array, b: Array, slope: Array, observed: bool) -> Any:
+        return self.curvature(t, b, slope, 0) if observed else _rate(self._u * t)
 
 
 def _rate(t: Array) -> Any:
@@ -238,12 +234,12 @@ class HuberLoss(Loss):
     def slope(self, t: Array, b: Array) -> Any:
         return np.minimum(np.maximum(t - b, -self.delta), self.delta)
 
-    def curvature(self, t: Array, b: Array, reach: float) -> Any:
+    def curvature(self, t: Array, b: Array, slope: Array, reach: float) -> Any:
         # An outlier within reach of the bend gets its weight in reweighted least squares. As the
         # steps shrink, that fades into the true zero.
         size = np.abs(t - b)
         share = np.clip(reach / size, _FLATTEST, 1)
         return np.where(size <= self.delta, 1, share * self.delta / size)
 
-    def information(self, t: Array, b: Array, observed: bool) -> Any:
+    def information(self, t: Array, b: Array, slope: Array, observed: bool) -> Any:
         return 1.0 * (np.abs(t - b) <= self.delta)

@@ -63,8 +63,7 @@ def of_model(p: LinearModel, x: Array, robust: bool) -> Covariance:
 
 def _pearson(chunk: sums.Chunk) -> tuple[float]:
     """Return the sum of the squared residuals, each over its variance."""
-    slopes = chunk.loss.slope(chunk.scores, chunk.samples.targets)
-    return (chunk.samples.weighted(slopes**2 / chunk.curvature).sum(),)
+    return (chunk.samples.weighted(chunk.slopes**2 / chunk.curvature).sum(),)
 
 
 def _influences(chunk: sums.Chunk, inverse: Array) -> tuple[Array]:
@@ -72,7 +71,7 @@ def _influences(chunk: sums.Chunk, inverse: Array) -> tuple[Array]:
 
     Multiplying three matrices would lose the digits of almost collinear columns.
     """
-    slopes, weights = chunk.loss.slope(chunk.scores, chunk.samples.targets), chunk.samples.weights
+    slopes, weights = chunk.slopes, chunk.samples.weights
     slopes = slopes[1:] if chunk.loss.scores else slopes[None]
     slopes = slopes if weights is None else slopes * np.sqrt(weights)
     (N, n), step = chunk.rows.array.shape, _BLOCK_ENTRIES // len(inverse)

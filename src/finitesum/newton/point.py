@@ -73,7 +73,9 @@ class Scored(Iterate):
     def slope(self, d: Array) -> float:
         if "g" in vars(self):
             return super().slope(d)
-        total = sum(dot(self.chunks[i].slopes, u) for i, u in self._changes.items())
+        total = sum(
+            dot(c.samples.weighted(c.slopes), self._changes[i]) for i, c in self.chunks.items()
+        )
         return float(total / self._design.N + dot(self._pull, d))
 
 
@@ -83,7 +85,7 @@ def _evaluation(chunk: Chunk, before: Any, gradient: bool, matrix: bool) -> tupl
     `before` is the step that led here, or the chunks before it.
     """
     samples, loss, scores = chunk.samples, chunk.loss, chunk.scores
-    values, chunk.slopes = map(samples.weighted, loss.value_and_slope(scores, samples.targets))
+    values, chunk.slopes = loss.value_and_slope(scores, samples.targets)
     counted: Any = ... if samples.weights is None else samples.weights > 0
     move, excess, residual, target = math.inf, 0.0, 1.0, 0.0
     if before is not None:
@@ -104,11 +106,12 @@ def _evaluation(chunk: Chunk, before: Any, gradient: bool, matrix: bool) -> tupl
         some = slice(None, None, len(b) // _FOR_MEDIAN + 1)
         residual, target = _median_size(t[some] - b[some]), _median_size(b[some][b[some] != 0])
     sizes, g = [(move, excess, residual, target)], _gradient(chunk)[0] if gradient else 0
-    return values.sum(), sizes, g, *(gram(chunk, None, None, math.inf, 0) if matrix else ())
+    total = samples.weighted(values).sum()
+    return total, sizes, g, *(gram(chunk, None, None, math.inf, 0) if matrix else ())
 
 
 def _gradient(chunk: Chunk) -> tuple[Array]:
-    return (chunk.rows.combined(chunk.slopes),)
+    return (chunk.rows.combined(chunk.samples.weighted(chunk.slopes)),)
 
 
 def _median_size(values: Array) -> float:

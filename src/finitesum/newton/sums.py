@@ -4,7 +4,7 @@ Coordinates lie along the last axis, after an axis of classes if the loss has on
 """
 
 from collections.abc import Callable
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -15,8 +15,8 @@ from finitesum.losses import Loss
 from finitesum.stepping.threads import in_turns
 
 Job = Callable[..., tuple[Any, ...]]
-#: Gives the second derivatives, from the scores and the targets.
-Curvature = Callable[[Array, Array], Any]
+#: Gives the second derivatives, from the scores, the targets and the slopes.
+Curvature = Callable[[Array, Array, Array], Any]
 
 
 class Design:
@@ -40,21 +40,23 @@ class Design:
 class Chunk:
     """Some samples at a point. `rows` is set anew for each pass, since it may have to be read."""
 
-    #: The weighted losses' derivatives, and the change of the scores on the way here.
-    slopes: Array
+    #: The change of the scores on the way here.
     change: Array
 
     def __init__(self, samples: Samples, loss: Loss, scores: Array, curvature: Curvature) -> None:
         self.samples, self.loss, self.scores = samples._replace(rows=None), loss, scores
-        self.rows, self._find_curvature, self._curvature = samples.rows, curvature, None
+        self.rows, self._find_curvature = samples.rows, curvature
         self._weights: Array | None = None
         self.selected: tuple[Any, Any] = None, None  # some columns, and the rows' part in them
 
-    @property
+    @cached_property
+    def slopes(self) -> Any:
+        """The losses' derivatives, without the samples' weights."""
+        return self.loss.value_and_slope(self.scores, self.samples.targets)[1]
+
+    @cached_property
     def curvature(self) -> Any:
-        if self._curvature is None:
-            self._curvature = self._find_curvature(self.scores, self.samples.targets)
-        return self._curvature
+        return self._find_curvature(self.scores, self.samples.targets, self.slopes)
 
     def rows_in(self, columns: Array | None) -> Any:
         """Return the rows with only these columns, the intercept's being the last."""
