@@ -44,7 +44,7 @@ class LinearFit(Smooth[Scored]):
     ) -> None:
         self.data, self.loss, self.mu, self.seed = data, loss, mu, seed
         self.design = Design(data, loss, mu)
-        self.shape, self._is_far = self.design.shape, False
+        self.shape, self._is_far, self._may_be_last = self.design.shape, False, False
         self._directions = Directions(self.design, seed)
         self.ftol, self._tolerance = ftol, 10 * math.sqrt(ftol)  # f is quadratic in the scores
         self.near = (
@@ -77,10 +77,12 @@ class LinearFit(Smooth[Scored]):
         return self.design.passes
 
     def evaluate(self, x: Array, origin: Scored | None = None) -> Scored:
-        matrix = self.data.is_streamed and self._directions.is_matrix_cheap()
-        matrix = matrix and not (self.loss.is_quadratic and origin)
-        at = Scored(self.design, x, origin, not (origin and self._is_far), matrix)
-        self._is_far = False
+        # A streamed pass brings the next matrix along, unless the next step is unlikely to need it:
+        # zero gives way to a better start, and an exact step is usually the last.
+        matrix = not origin if self.loss.is_quadratic else x.any() and not self._may_be_last
+        matrix = matrix and self.data.is_streamed and self._directions.is_matrix_cheap()
+        at = Scored(self.design, x, origin, not (origin and self._is_far), bool(matrix))
+        self._is_far = self._may_be_last = False
         self._first_f = at.f if math.isnan(self._first_f) else self._first_f
         return at
 
@@ -96,7 +98,7 @@ class LinearFit(Smooth[Scored]):
         return self._directions.buy_whole(Hessian(at.sums), at.gram, fits)
 
     def step(self, at: Scored, exactly: bool) -> Step:
-        directions = self._directions
+        directions, self._may_be_last = self._directions, exactly
         self._is_far = not (exactly or self.data.is_streamed) and at.move > at.unit
         directions.note(at.move)
         columns, self._movable = self._working_set(at)
