@@ -52,7 +52,7 @@ def test_blocks_threads_and_layouts_change_no_bit(
     bounds = (-1, abs(gradients[0])) if bounded else None
     expected = stepped(x0.copy(), rule, [g.astype(dtype) for g in gradients], bounds=bounds)
     with pytest.MonkeyPatch.context() as patch:
-        for name in "BLOCK_BYTES", "THREADED_BLOCK_BYTES", "BYTES_PER_THREAD", "HEAD_START_BYTES":
+        for name in "BLOCK_BYTES", "THREADED_BLOCK_BYTES", "BYTES_PER_THREAD":
             patch.setattr(blocks, name, block)
         found = stepped(x_as(x0), rule, list(map(g_as, gradients)), threads=threads, bounds=bounds)
     assert_array_equal(found, expected, strict=True)

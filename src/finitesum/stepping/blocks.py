@@ -3,7 +3,7 @@
 import functools
 import itertools
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from typing import Any, Literal
 
 import numpy as np
@@ -19,9 +19,6 @@ BLOCK_BYTES = 128 * 1024
 THREADED_BLOCK_BYTES = 512 * 1024
 #: A thread has to be given at least this much of x to pay for waking it.
 BYTES_PER_THREAD = 384 * 1024
-#: The caller's extra share. It works while the helpers wake, and then need not sleep on them.
-HEAD_START_BYTES = 64 * 1024
-_CACHE_LINE = 64
 
 Index = tuple[slice, ...]
 
@@ -31,37 +28,25 @@ def memory_order(x: Array) -> Literal["C", "F"]:
     return "F" if x.flags.fnc else "C"
 
 
-def aligned_rows(rows: int, size: int, dtype: np.dtype[Any]) -> Array:
-    """Return zeroed rows of at least `size` entries, each starting on a cache line."""
-    per_line = _CACHE_LINE // dtype.itemsize
-    width = -(-size // per_line) * per_line
-    memory = np.zeros(rows * width + per_line, dtype)
-    start = -memory.__array_interface__["data"][0] % _CACHE_LINE // dtype.itemsize
-    return memory[start : start + rows * width].reshape(rows, width)
+def _runs(length: int, count: int) -> list[slice]:
+    """Divide an axis evenly."""
+    edges = [length * i // count for i in range(count + 1)]
+    return [slice(a, b) for a, b in itertools.pairwise(edges) if a < b]
 
 
-def _runs(length: int, weights: Sequence[float]) -> list[slice]:
-    """Divide an axis in proportion to `weights`, on cache lines if it is long."""
-    grain = 16 if length >= 256 * len(weights) else 1
-    total = sum(weights)
-    edges = [grain * round(length * w / total / grain) for w in itertools.accumulate(weights[:-1])]
-    return [slice(a, b) for a, b in itertools.pairwise([0, *edges, length]) if a < b]
-
-
-def _shares(shape: Shape, nbytes: int, threads: int) -> list[Index]:
-    """Divide a C-ordered shape between threads, the first being the caller."""
+def _shares(shape: Shape, threads: int) -> list[Index]:
+    """Divide a C-ordered shape between threads."""
     long_enough = min(16 * threads, max(shape))
     axis = next(axis for axis, length in enumerate(shape) if length >= long_enough)
-    weights = [nbytes / threads + HEAD_START_BYTES] + [nbytes / threads] * (threads - 1)
     whole = (slice(None),) * len(shape)
-    return [(*whole[:axis], run, *whole[axis + 1 :]) for run in _runs(shape[axis], weights)]
+    return [(*whole[:axis], run, *whole[axis + 1 :]) for run in _runs(shape[axis], threads)]
 
 
 def _blocks(shape: Shape, most: int) -> Iterator[Index]:
     """Cover a C-ordered shape with even blocks of about `most` entries."""
     axis = next(axis for axis in range(len(shape)) if math.prod(shape[axis + 1 :]) <= most)
     leading = ([slice(i, i + 1) for i in range(length)] for length in shape[:axis])
-    along = _runs(shape[axis], [1] * math.ceil(math.prod(shape[axis:]) / most))
+    along = _runs(shape[axis], math.ceil(math.prod(shape[axis:]) / most))
     return itertools.product(*leading, along, *([slice(None)] for _ in shape[axis + 1 :]))
 
 
@@ -72,7 +57,7 @@ def _layout(x: Array, threads: int | None) -> list[tuple[Any, list[Any]]]:
     threads = max(1, min(threads or default_threads(), x.nbytes // BYTES_PER_THREAD))
     most = (BLOCK_BYTES if threads == 1 else THREADED_BLOCK_BYTES) // x.itemsize
     flip = -1 if memory_order(x) == "F" else 1
-    shares = [share[::flip] for share in _shares(x.shape[::flip], x.nbytes, threads)]
+    shares = [share[::flip] for share in _shares(x.shape[::flip], threads)]
     return [(s, [block[::flip] for block in _blocks(x[s].shape[::flip], most)]) for s in shares]
 
 
@@ -94,25 +79,17 @@ class Blocks:
     ) -> None:
         self._kernel, self._x = kernel, x
         self._shares: list[tuple[Any, list[tuple[Any, Part]]]] = []
+        order = memory_order(x)
         for share, blocks in _layout(x, threads):
-            spare = aligned_rows(3, max(x[share][block].size for block in blocks), x.dtype)
+            spare = np.zeros((3, max(x[share][block].size for block in blocks)), x.dtype)
             parts = []
             for block in blocks:
                 select = functools.partial(_block_of, share, block)
                 own, *arrays = map(select, (x, *state))
+                own_region = region and region.part(select)
                 own_decay = select(decay) if decay is not None and decay.ndim else decay
-                order = memory_order(x)
-                *scratch, clipped = [
-                    row[: own.size].reshape(own.shape, order=order) for row in spare
-                ]
-                parts.append(
-                    (
-                        block,
-                        Part(
-                            own, arrays, scratch, clipped, region and region.part(select), own_decay
-                        ),
-                    )
-                )
+                rows = [row[: own.size].reshape(own.shape, order=order) for row in spare]
+                parts.append((block, Part(own, arrays, rows[:2], rows[2], own_region, own_decay)))
             self._shares.append((share, parts))
         self.parts = [part for _, parts in self._shares for _, part in parts]
 
@@ -135,4 +112,3 @@ class Blocks:
         dtype = self._x.dtype
         for block, part in parts:
             self._kernel.apply(*part, g[block].astype(dtype, copy=False))
-        parts.reverse()  # the next step starts with what is still in cache
