@@ -35,3 +35,9 @@ def cluster():
         distributed.Client(workers, set_as_default=False) as client,
     ):
         yield client
+
+
+@pytest.fixture
+def path(tmp_path):
+    """Where a run may be saved."""
+    return tmp_path / "run"

@@ -1,6 +1,7 @@
 """The one table of methods, and small problems to run them on."""
 
 import functools
+import os
 import subprocess
 import sys
 import tracemalloc
@@ -49,6 +50,7 @@ METHODS = {
         {"rho1": _decay, "rho2": _decay, "thres": _thres, "amsgrad": st.booleans()},
     ),
 }
+posix_only = pytest.mark.skipif(os.name != "posix", reason="needs POSIX files, signals and limits")
 each_method = pytest.mark.parametrize("method", METHODS)
 each_dtype = pytest.mark.parametrize("dtype", [np.float32, np.float64])
 

@@ -23,19 +23,13 @@ from support import (
     on_call,
     options,
     peak_bytes,
+    posix_only,
     python,
     raising,
     schedule,
     solve,
     variant,
 )
-
-posix_only = pytest.mark.skipif(os.name != "posix", reason="needs POSIX files and pipes")
-
-
-@pytest.fixture
-def path(tmp_path):
-    return tmp_path / "run"
 
 
 @pytest.mark.parametrize("maxit", [3, 60])

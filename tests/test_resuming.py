@@ -22,6 +22,7 @@ from support import (
     logistic,
     on_call,
     output_of,
+    posix_only,
     raising,
     rule_fields,
     schedule,
@@ -29,13 +30,6 @@ from support import (
     solve_anyhow,
     variant,
 )
-
-posix_only = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals and limits")
-
-
-@pytest.fixture
-def path(tmp_path):
-    return tmp_path / "run"
 
 
 def resumed(out, p):

@@ -19,6 +19,7 @@ BLOCK_BYTES = 128 * 1024
 THREADED_BLOCK_BYTES = 512 * 1024
 #: A thread has to be given at least this much of x to pay for waking it.
 BYTES_PER_THREAD = 384 * 1024
+_CACHE_LINE = 64
 
 Index = tuple[slice, ...]
 
@@ -28,9 +29,19 @@ def memory_order(x: Array) -> Literal["C", "F"]:
     return "F" if x.flags.fnc else "C"
 
 
+def aligned_rows(rows: int, size: int, dtype: np.dtype[Any]) -> Array:
+    """Return zeroed rows of at least `size` entries, each starting on a cache line."""
+    per_line = _CACHE_LINE // dtype.itemsize
+    width = -(-size // per_line) * per_line
+    memory = np.zeros(rows * width + per_line, dtype)
+    start = -memory.__array_interface__["data"][0] % _CACHE_LINE // dtype.itemsize
+    return memory[start : start + rows * width].reshape(rows, width)
+
+
 def _runs(length: int, count: int) -> list[slice]:
-    """Divide an axis evenly."""
-    edges = [length * i // count for i in range(count + 1)]
+    """Divide an axis evenly, on cache lines if it is long."""
+    grain = 16 if length >= 256 * count else 1
+    edges = [length * i // count // grain * grain for i in range(count)] + [length]
     return [slice(a, b) for a, b in itertools.pairwise(edges) if a < b]
 
 
@@ -81,7 +92,7 @@ class Blocks:
         self._shares: list[tuple[Any, list[tuple[Any, Part]]]] = []
         order = memory_order(x)
         for share, blocks in _layout(x, threads):
-            spare = np.zeros((3, max(x[share][block].size for block in blocks)), x.dtype)
+            spare = aligned_rows(3, max(x[share][block].size for block in blocks), x.dtype)
             parts = []
             for block in blocks:
                 select = functools.partial(_block_of, share, block)

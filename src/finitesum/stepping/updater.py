@@ -12,7 +12,7 @@ from finitesum.inputs.arrays import Array, dense_gradient, is_within
 from finitesum.inputs.sparse_gradient import is_sparse, nonzeros
 from finitesum.rules.base import Rule
 from finitesum.settings import fitted_weights
-from finitesum.stepping.blocks import Blocks, memory_order
+from finitesum.stepping.blocks import Blocks, aligned_rows, memory_order
 from finitesum.stepping.clipping import shrinkage, summed
 from finitesum.stepping.kernel import Kernel
 from finitesum.stepping.lazy import LazySteps
@@ -55,8 +55,10 @@ class Updater:
         self._lazy: LazySteps | None = None
 
         self._slots = slots = rule.slots()
-        self._memory = np.zeros((len(slots), x.size), x.dtype)
-        self._state = [row.reshape(x.shape, order=memory_order(x)) for row in self._memory]
+        self._memory = aligned_rows(len(slots), x.size, x.dtype)
+        self._state = [
+            row[: x.size].reshape(x.shape, order=memory_order(x)) for row in self._memory
+        ]
         for slot, array in zip(slots, self._state, strict=True):
             array[...] = slot.rest
         self._named_state = [(slot.name, self._state[i]) for i, slot in enumerate(slots)]
