@@ -14,9 +14,9 @@ import scipy
 
 from finitesum.inputs.arrays import Array, is_finite
 
-#: Rows are summed so many at a time. A longer float32 sum stops growing, and on few columns BLAS's
-#: threads get in each other's way.
-_LONGEST_SUM = 1024
+#: Rows are summed so many at a time. A longer float32 sum stops growing, and on under so many
+#: columns BLAS's threads get in each other's way.
+_LONGEST_SUM, _NARROW = 1024, 64
 #: A temporary array of so many entries stays in the cache, which halves the time.
 _CACHED_ENTRIES = 1 << 16
 
@@ -100,9 +100,10 @@ class DenseRows:
 
     def combined(self, weights: Array) -> Any:
         array, is_single = self.array, weights.ndim == 1
-        if len(array) <= _LONGEST_SUM:
+        is_double = weights.dtype != np.float32
+        if len(array) <= _LONGEST_SUM or (is_single and is_double and array.shape[1] >= _NARROW):
             return weights @ array
-        if not (is_single or weights.dtype == np.float32):  # BLAS is quicker this way round
+        if is_double and not is_single:  # BLAS is quicker this way round
             return np.swapaxes(array.T @ weights.swapaxes(-1, -2), -1, -2)
         even = len(array) - len(array) % _LONGEST_SUM
         blocks = array[:even].reshape(-1, _LONGEST_SUM, array.shape[1])

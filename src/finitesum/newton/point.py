@@ -10,12 +10,14 @@ from finitesum.inputs.arrays import Array, dot
 from finitesum.newton.descent import Iterate
 from finitesum.newton.factor import EPS
 from finitesum.newton.gram import gram
-from finitesum.newton.sums import Chunk, Design, Sums
+from finitesum.newton.sums import Chunk, Curvature, Design, Sums
 
 #: A sum is taken to be right to 16 roundings of its terms.
 ROUNDING = 16 * EPS
 #: The typical size of a chunk's values is the median of about so many.
 _FOR_MEDIAN = 256
+#: A step is expected to move the scores by this share of what the last one did.
+_NEXT_MOVE = 0.1
 
 
 class Scored(Iterate):
@@ -46,8 +48,7 @@ class Scored(Iterate):
             scores = {i: c.scores + line[0] * self._changes[i] for i, c in origin.chunks.items()}
         elif origin:
             before = w - origin.x.reshape(w.shape) if design.data.is_streamed else origin.chunks
-        curvature = partial(design.loss.curvature, reach=origin.move if origin else math.inf)
-        self.sums = Sums(design, w, curvature, scores)
+        self.sums = Sums(design, w, self._after(origin.move if origin else math.inf), scores)
         total, sizes, g, *self.gram = self.sums.total(
             _evaluation, before, gradient, matrix, passes=(gradient + (not line)) / 2
         )
@@ -61,9 +62,14 @@ class Scored(Iterate):
         #: The largest change of a score, and the same less what the scores' own sizes excuse.
         self.move = line[0] * line[1].move if line else float(np.max(moves))
         self.excess = float(np.max(excesses))
+        if not matrix:  # nothing has used the curvature yet
+            self.sums.set_curvature(self._after(self.move))
         #: What counts as a large change of a score, and a typical score.
         self.unit = float(min(*residuals, design.loss.largest_unit))
         self.typical_score = min(targets) if min(targets) < math.inf else 0
+
+    def _after(self, move: float) -> Curvature:
+        return partial(self._design.loss.curvature, reach=_NEXT_MOVE * move)
 
     @cached_property
     def g(self) -> Array:  # type: ignore[override]

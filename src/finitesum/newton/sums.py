@@ -45,7 +45,7 @@ class Chunk:
 
     def __init__(self, samples: Samples, loss: Loss, scores: Array, curvature: Curvature) -> None:
         self.samples, self.loss, self.scores = samples._replace(rows=None), loss, scores
-        self.rows, self._find_curvature = samples.rows, curvature
+        self.rows, self.find_curvature = samples.rows, curvature
         self._weights: Array | None = None
         self.selected: tuple[Any, Any] = None, None  # some columns, and the rows' part in them
 
@@ -56,7 +56,7 @@ class Chunk:
 
     @cached_property
     def curvature(self) -> Any:
-        return self._find_curvature(self.scores, self.samples.targets, self.slopes)
+        return self.find_curvature(self.scores, self.samples.targets, self.slopes)
 
     def rows_in(self, columns: Array | None) -> Any:
         """Return the rows with only these columns, the intercept's being the last."""
@@ -90,6 +90,12 @@ class Sums:
     ) -> None:
         self.design, self._x, self._curvature, self._scores = design, x, curvature, scores
         self.chunks: dict[int, Chunk] = {}
+
+    def set_curvature(self, curvature: Curvature) -> None:
+        """Take this in place of the first, which must not have been used."""
+        self._curvature = curvature
+        for chunk in self.chunks.values():
+            chunk.find_curvature = curvature
 
     def total(self, job: Job, *arguments: Any, passes: float = 1) -> tuple[Any, ...]:
         """Add up ``job(chunk, *arguments)``, which costs so many passes over data in memory."""
