@@ -10,6 +10,8 @@ from finitesum.newton.sums import Design
 MOST_COORDINATES = 4096
 #: A matrix from all rows that costs so many products is no dearer than conjugate gradients.
 CHEAP = 4
+#: A matrix from all rows is worth so many from a sample, since it saves the products too.
+_WORTH = 2.0
 #: In the units of `gram`: a product's cost for a dense and a sparse entry, for a score, and in all.
 _DENSE_ENTRY, _SPARSE_ENTRY, _SCORE, _CALL = 0.5, 1.5, 2.0, 40_000
 #: A pass that reads a file, or runs on a cluster, costs about this many in memory.
@@ -51,4 +53,4 @@ def best_offer(design: Design, columns: int, rows: float, has_walls: bool, ample
         other = Offer(price(min(rows, N * _RIVALS / classes), classes) + 1, rows, by_class=True)
     else:
         other = Offer(price(rows, 1) + 1 if rows <= N / 2 else math.inf, rows)
-    return whole if rows == math.inf or whole.price <= max(ample, other.price + CHEAP) else other
+    return whole if rows == math.inf or whole.price <= max(ample, _WORTH * other.price) else other
