@@ -205,3 +205,15 @@ def test_wide_data_start_at_their_minimum_even_with_repeated_and_empty_rows(
     fit = LinearFit(p.data.in_float64(), p.loss, p.mu, None, 1e-10)
     at = fit.evaluate(np.zeros(p.x0.size))
     assert abs(begin(fit, at).at.g).max() < 1e-6 * abs(at.g).max()
+
+
+@pytest.mark.parametrize("problem", [fs.Logistic, fs.Softmax, fs.Poisson, fs.LeastSquares])
+@pytest.mark.parametrize("wrap", [np.asarray, scipy.sparse.csr_array])
+def test_a_working_set_may_hold_the_intercept_alone(problem, wrap):
+    A, signs = data(N=2500, n=400)
+    b = (signs > 0) | (A[:, 0] > 0)
+    p = problem(wrap(A), b, intercept=True)
+    side = np.where(p.penalized, 0, np.inf)
+    out = minimum(p, bounds=(-side, side))
+    means = getattr(p, "predict_proba", p.predict)(out, A[:1])
+    assert means.ravel()[-1] == pytest.approx(b.mean())

@@ -105,10 +105,11 @@ class DenseRows:
             return weights @ array
         if is_double and not is_single:  # BLAS is quicker this way round
             return np.swapaxes(array.T @ weights.swapaxes(-1, -2), -1, -2)
-        even = len(array) - len(array) % _LONGEST_SUM
-        blocks = array[:even].reshape(-1, _LONGEST_SUM, array.shape[1])
-        shares = weights[..., :even].reshape(-1, *blocks.shape[:2]).swapaxes(0, 1)
-        total = (shares @ blocks).sum(0, np.float64).reshape(*weights.shape[:-1], -1)
+        count, columns = len(array) // _LONGEST_SUM, array.shape[1]  # there may be no columns
+        even = count * _LONGEST_SUM
+        blocks = array[:even].reshape(count, _LONGEST_SUM, columns)
+        shares = weights[..., :even].reshape(-1, count, _LONGEST_SUM).swapaxes(0, 1)
+        total = (shares @ blocks).sum(0, np.float64).reshape(*weights.shape[:-1], columns)
         return (total + weights[..., even:] @ array[even:]).astype(np.result_type(weights, array))
 
     def is_finite(self) -> bool:
