@@ -216,3 +216,13 @@ def test_a_domain_error_at_a_trial_point_only_shortens_the_step():
         return 100 * x - math.log(x), 100 - 1 / x
 
     assert minimum(fs.Problem(1.0, 1, lambda x, idx: fun(x)[1], fun)).x == pytest.approx(0.01)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_bounds_that_leave_softmax_free_to_shift_its_classes(seed):
+    rng = np.random.default_rng(seed)
+    A = rng.standard_normal((1000, 30))
+    p = fs.Softmax(A, np.digitize(A[:, 0] + rng.logistic(size=1000), [-1, 0, 1]))
+    out = minimum(p, bounds=(0, None))
+    assert out.fun == pytest.approx(minimum(p).fun, rel=1e-10)  # any fit can be shifted above 0
+    assert out.passes[-1] < 200

@@ -217,3 +217,11 @@ def test_a_working_set_may_hold_the_intercept_alone(problem, wrap):
     out = minimum(p, bounds=(-side, side))
     means = getattr(p, "predict_proba", p.predict)(out, A[:1])
     assert means.ravel()[-1] == pytest.approx(b.mean())
+
+
+def test_a_long_trial_does_not_magnify_the_rounding_of_the_scores():
+    p = fs.Logistic(*data(N=50, n=6))
+    fit, x = LinearFit(p.data, p.loss, p.mu, None, 1e-10), np.full(6, 0.3)
+    at, d = fit.evaluate(x), np.full(6, 1e-15)
+    end = Scored(fit.design, x + d, at, gradient=False)
+    assert fit.between(at, end, 1e14, x + 1e14 * d).f == pytest.approx(p.fun(x + 0.1)[0], rel=1e-12)

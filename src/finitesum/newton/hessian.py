@@ -120,6 +120,8 @@ def _product(chunk: Chunk, columns: Array | None, k: int | None, v: Array) -> tu
 def _along(chunk: Chunk, columns: Array | None, k: int | None, V: Array) -> tuple[Array, Array]:
     rows = chunk.rows_in(columns)
     changes = rows.times(V)
+    if changes.ndim > 2:  # a shift of all classes has no curvature, but would leave its rounding
+        changes -= changes.mean(1, keepdims=True)
     bent = chunk.bend(k, changes)
     return rows.combined(bent), changes.reshape(len(V), -1) @ bent.reshape(len(V), -1).T
 

@@ -87,7 +87,8 @@ class LinearFit(Smooth[Scored]):
         return at
 
     def between(self, at: Scored, end: Scored, t: float, x: Array) -> Scored:
-        if self.data.is_streamed or "g" in vars(end) or not end.move < math.inf:
+        # The scores at t carry 1 - t times the rounding of those at 0, which must not grow.
+        if t > 2 or self.data.is_streamed or "g" in vars(end) or not end.move < math.inf:
             return self.evaluate(x, at)
         return Scored(self.design, x, at, gradient=False, line=(t, end))
 

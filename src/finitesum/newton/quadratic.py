@@ -15,7 +15,7 @@ Linear = Callable[[Array], Array]
 _RELAXATION = 0.9
 #: A step that leaves the region is halved so many times, before it goes only to the first wall.
 _HALVINGS = 4
-#: A bound on the rounds of the active-set method, against cycles that rounding causes.
+#: A bound on the rounds of the active-set method. The next iteration goes on from there.
 _MOST_ROUNDS = 50
 #: A slope below this share of `l1` is rounding.
 _NEGLIGIBLE = 1e-9
@@ -119,7 +119,7 @@ class Model:
 
     def by_active_set(self) -> bool:
         """Minimise on a face, and free what then wants to move. Say whether nothing does."""
-        region, solved = self._region, None
+        region, solved, visited = self._region, None, set()
         for _ in range(_MOST_ROUNDS):
             slope = region.slope(self._r, self.z)
             box = region.smooth_box(slope, self.z)
@@ -132,8 +132,11 @@ class Model:
                 return True
             before = self.z
             solved = self._on_face(face, slope - self._r, *box)
-            if np.array_equal(before, self.z):
+            # Each round lowers the model, so only rounding can bring a face back.
+            place = solved.tobytes() + np.sign(self.z).tobytes()
+            if place in visited or np.array_equal(before, self.z):
                 return True
+            visited.add(place)
         return False
 
     def _on_face(self, face: Array, push: Array, low: Array, high: Array) -> Array:
