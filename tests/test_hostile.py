@@ -226,3 +226,23 @@ def test_bounds_that_leave_softmax_free_to_shift_its_classes(seed):
     out = minimum(p, bounds=(0, None))
     assert out.fun == pytest.approx(minimum(p).fun, rel=1e-10)  # any fit can be shifted above 0
     assert out.passes[-1] < 200
+
+
+@settings(max_examples=60)
+@given(
+    st.sampled_from([*LOSSES, fs.Softmax]),
+    st.integers(0, 9999),
+    st.sampled_from([(3, 8), (60, 400), (1100, 30), (2100, 150), (25_000, 4)]),
+    st.sampled_from([(0, -np.inf), (0.01, -np.inf), (10, -np.inf), (0, 0)]),
+    st.sampled_from([np.asarray, np.asfortranarray, scipy.sparse.csr_array]),
+)
+def test_the_conditions_for_a_minimum_hold_at_every_shape(problem, seed, shape, walls, wrap):
+    rng, (l1, lower) = np.random.default_rng(seed), walls
+    A = rng.standard_normal(shape) * (rng.random(shape) < rng.choice([0.1, 1]))
+    b = np.digitize(A[:, 0] + rng.logistic(size=len(A)), [0] if problem is fs.Logistic else [-1, 1])
+    b[:2] = 0, 1
+    p = problem(wrap(A), b, 1e-3, intercept=bool(seed % 2))
+    x = minimum(p, l1=l1, bounds=(0, None) if lower == 0 else None).x
+    z, is_bounded = x - p.fun(x)[1], p.penalized > 0
+    z = np.sign(z) * np.maximum(abs(z) - l1 * p.penalized, 0)
+    assert_allclose(np.where(is_bounded, np.maximum(z, lower), z), x, atol=1e-5)
