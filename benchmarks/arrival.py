@@ -49,7 +49,10 @@ def loosest(fit, has_arrived, patience):
                 start = time.perf_counter()
                 x, took = fit(tol), time.perf_counter() - start
                 if has_arrived(x):
-                    yield tol, took if tol < TOLERANCES[0] else seconds(functools.partial(fit, tol))
+                    # One slow reading must not hide the fastest peer. The first is also cold.
+                    repeats = 3 if took < 0.03 else int(tol == TOLERANCES[0])
+                    again = [seconds(functools.partial(fit, tol)) for _ in range(repeats)]
+                    yield tol, min([took, *again])
                     return
             if time.perf_counter() > deadline:
                 return
@@ -82,9 +85,8 @@ def compare(make, peers, fstar=None, **fields):
         if arrival := loosest(fit, has_arrived, patience):
             found[name] = arrival
             patience = min(patience, 0.1 + MOST_TIMES * arrival[1])
-    name = min(found, key=lambda name: found[name][1], default=None)
     jobs = {"ours": ours}
-    if name is not None:
+    for name in sorted(found, key=lambda name: found[name][1])[: 2 if patience < 1 else 1]:
         # Some peers' thread pools fight each other, so the peer also runs on one thread.
         jobs[name] = functools.partial(peers[name], found[name][0])
         jobs[f"{name}, one thread"] = ThreadpoolController().wrap(limits=1)(jobs[name])
