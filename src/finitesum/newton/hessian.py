@@ -8,7 +8,7 @@ import numpy as np
 from finitesum.inputs.arrays import Array
 from finitesum.newton.factor import Factor
 from finitesum.newton.gram import gram
-from finitesum.newton.sums import Chunk, Job, Sums
+from finitesum.newton.sums import Chunk, Job, Sums, score_changes
 from finitesum.stepping.region import Region
 
 #: The weight of the intercepts when the shortest of several solutions is chosen: next to none.
@@ -119,9 +119,7 @@ def _product(chunk: Chunk, columns: Array | None, k: int | None, v: Array) -> tu
 
 def _along(chunk: Chunk, columns: Array | None, k: int | None, V: Array) -> tuple[Array, Array]:
     rows = chunk.rows_in(columns)
-    changes = rows.times(V)
-    if changes.ndim > 2:  # a shift of all classes has no curvature, but would leave its rounding
-        changes -= changes.mean(1, keepdims=True)
+    changes = score_changes(rows, V)
     bent = chunk.bend(k, changes)
     return rows.combined(bent), changes.reshape(len(V), -1) @ bent.reshape(len(V), -1).T
 

@@ -180,8 +180,9 @@ class LinearFit(Smooth[Scored]):
         # Soon after their slope sinks below the rounding, the steps lose sight of such rows.
         still = separation.STILL + self._rounding
         if end.move > separation.MOVING and abs(slope) <= still:
-            is_blurred = _score_rounding(self.hessian, at.x) > separation.BLURRED
-            self._doubt = d if is_blurred and end.move > separation.RUNNING else self._doubt
+            is_running = end.move > separation.RUNNING
+            if is_running and _score_rounding(self.hessian, at.x) > separation.BLURRED:
+                self._doubt = d
             return self._runs_off(d / end.move, strictly=False)
         return None
 

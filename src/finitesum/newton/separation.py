@@ -8,6 +8,7 @@ from finitesum.data.dataset import Samples
 from finitesum.inputs.arrays import Array
 from finitesum.losses import Loss
 from finitesum.newton.descent import Verdict
+from finitesum.newton.sums import score_changes
 
 #: The signs to look for such a direction. A step that promises less than the first, and yet moves
 #: a score by the second, or an f that is down to this share of its first value.
@@ -45,9 +46,7 @@ def changes_scores(data: Any, V: Array) -> Array:
 
 
 def _changes(samples: Samples, V: Array) -> tuple[Array, Array]:
-    changes = samples.rows.times(V)
-    if changes.ndim > 2:  # only the differences between classes count
-        changes -= changes.mean(1, keepdims=True)
+    changes = score_changes(samples.rows, V)
     return *_squares(samples), samples.weighted(changes**2).reshape(len(V), -1).sum(1)
 
 

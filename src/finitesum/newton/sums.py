@@ -121,6 +121,14 @@ class Sums:
         return part
 
 
+def score_changes(rows: Any, V: Array) -> Array:
+    """Return what each direction does to the scores, less any shift of all classes together."""
+    changes: Array = rows.times(V)
+    if changes.ndim > 2:  # such a shift changes no loss, but would leave its rounding
+        changes -= changes.mean(1, keepdims=True)
+    return changes
+
+
 def _anew(
     samples: Samples, loss: Loss, x: Array, curvature: Curvature, job: Job, arguments: Any
 ) -> tuple[Any, ...]:
